@@ -1,0 +1,1 @@
+vec4 act_identity(vec4 x) { return x; }

@@ -1,0 +1,1 @@
+vec4 act_square(vec4 x) { return R(x * x); }

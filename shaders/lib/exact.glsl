@@ -1,0 +1,23 @@
+// Sums and products kept as two floats, high + low. Nothing here relies on a fused multiply-add,
+// which Mesa's software drivers do not have.
+
+// The leading 12 bits: the product of two such numbers is exact.
+vec4 head(vec4 x) { return uintBitsToFloat(floatBitsToUint(x) & 0xFFFFF000u); }
+
+// high + low = a - b exactly (Knuth's two-sum).
+void exact_difference(vec4 a, vec4 b, out vec4 high, out vec4 low) {
+    precise vec4 difference = a - b;
+    precise vec4 b_part = a - difference;
+    precise vec4 error = (a - (difference + b_part)) + (b_part - b);
+    high = difference;
+    low = error;
+}
+
+// Multiplies high + low by b, to about 34 bits. Afterwards low is at most 2^-10 of high.
+void multiply_pair(inout vec4 high, inout vec4 low, vec4 b) {
+    vec4 a_head = head(high), b_head = head(b);
+    precise vec4 a_tail = (high - a_head) + low;
+    precise vec4 b_tail = b - b_head;
+    high = a_head * b_head;
+    low = a_head * b_tail + a_tail * b;
+}

@@ -1,0 +1,36 @@
+// exp to about 1 ULP. The built-in may be off by 3 + 2|x| ULP.
+
+vec4 power_of_two(ivec4 k) { return intBitsToFloat((k + 127) << 23); }  // for k from -126 to 127
+
+// Splits exp(high + low) into (1 + p) * 2^k and returns p, which keeps its relative accuracy near 0.
+vec4 exp_parts(vec4 high, vec4 low, out ivec4 k) {
+    vec4 whole = roundEven((high + low) * 1.44269504);
+    k = ivec4(whole);
+    // ln 2 in two pieces. The first has 9 bits, so its product and the difference are exact.
+    precise vec4 reduced = high - whole * 0.693359375;
+    vec4 correction = low + whole * 2.12194440e-4;
+    precise vec4 r = reduced + correction;
+    // A minimax fit of exp(r) - 1 on |r| < 0.348, with relative error 1.4e-8.
+    vec4 tail = (((0.00138824702 * r + 0.00836678803) * r + 0.0416672085) * r + 0.166665416) * r + 0.499999981;
+    return r * r * tail + r;
+}
+
+// factor * exp(high + low), for high <= 0. The result may be normal where the exponential alone is not.
+vec4 times_exp(vec4 factor, vec4 high, vec4 low) {
+{% if wide %}
+    ivec4 k;
+    vec4 mantissa = 1.0 + exp_parts(high, low, k);
+    precise vec4 product = factor * power_of_two(k >> 1) * mantissa * power_of_two(k - (k >> 1));
+    return mix(product, factor * 0.0, lessThan(high, vec4(-174.0)));
+{% else %}
+    return factor * exp(high + low);  // the built-in's error is far below an F16 ULP
+{% endif %}
+}
+
+// exp(x) - 1 for x <= 0.
+vec4 exp_minus_one(vec4 x) {
+    ivec4 k;
+    vec4 p = exp_parts(x, vec4(0.0), k);
+    precise vec4 scale = power_of_two(k), offset = scale - 1.0, result = scale * p + offset;
+    return mix(result, vec4(-1.0), lessThan(x, vec4(-20.0)));
+}

@@ -1,0 +1,16 @@
+{{ use("lib/exp.glsl") }}
+// x * logistic(high + low). The exponential is of -|z|, so it cannot overflow and the divisor stays in [1, 2].
+vec4 gated(vec4 x, vec4 high, vec4 low) {
+    bvec4 negative = lessThan(high, vec4(0.0));
+{% if wide %}
+    ivec4 k;
+    vec4 mantissa = 1.0 + exp_parts(-abs(high), mix(-low, low, negative), k);
+    // In two factors, because x * e may be normal where e is not.
+    precise vec4 first = power_of_two(k >> 1), second = mantissa * power_of_two(k - (k >> 1));
+    precise vec4 y = mix(x, x * first * second, negative) / (1.0 + first * second);
+    return mix(y, x * vec4(not(negative)), greaterThan(abs(high), vec4(174.0)));
+{% else %}
+    vec4 e = exp(-abs(high));
+    return mix(x, x * e, negative) / (1.0 + e);
+{% endif %}
+}

@@ -1,0 +1,39 @@
+#version 310 es
+// `precise` stops the compiler from folding (a + b) - b to a, which exact arithmetic relies on.
+#if defined(GL_EXT_gpu_shader5)
+#extension GL_EXT_gpu_shader5 : enable
+#elif defined(GL_OES_gpu_shader5)
+#extension GL_OES_gpu_shader5 : enable
+#else
+#define precise
+#endif
+{% if subgroup | default(0) %}
+#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+{% endif %}
+precision {{ "mediump" if math == "mediump" else "highp" }} float;
+precision highp int;
+
+const uint LOCAL_SIZE = {{ local_size }}u;
+layout(local_size_x = {{ local_size }}) in;
+
+#define INFINITY uintBitsToFloat(0x7F800000u)
+#define NOT_A_NUMBER uintBitsToFloat(0x7FC00000u)
+
+// Groups fill a 2-D grid, because one axis may hold as few as 65,535. The last few may be spare.
+uint group_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
+
+// The flat indices of the four elements of a quad, the unit in which tensors are read and written.
+uvec4 elements_of(uint quad) { return quad * 4u + uvec4(0u, 1u, 2u, 3u); }
+
+bvec4 both(bvec4 a, bvec4 b) { return bvec4(a.x && b.x, a.y && b.y, a.z && b.z, a.w && b.w); }
+
+// Comparisons, min and max may all swallow a NaN, so functors built on them put it back.
+vec4 keep_nan(vec4 x, vec4 y) { return mix(y, x, isnan(x)); }
+
+{% if math in ("mixed", "half") %}
+{{ use("lib/round_to_half.glsl") }}
+{% endif %}
+// R rounds the result of an operation and S that of a sum, as the math mode "{{ math }}" asks.
+#define R(x) {{ "round_to_half(x)" if math in ("mixed", "half") else "(x)" }}
+#define S(x) {{ "round_to_half(x)" if math == "half" else "(x)" }}

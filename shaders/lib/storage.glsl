@@ -1,0 +1,92 @@
+{# Declares each port's block, with load_NAME, element_NAME or store_NAME. F16 and F32 differ only here. #}
+{% if window_axes %}
+// For each axis that the window cuts: its stride and length, then the window's start, span and step.
+{% for axis in range(window_axes) %}
+uniform uvec2 window_axis{{ axis }};
+uniform uvec3 window_slice{{ axis }};
+{% endfor %}
+
+bvec4 in_slice(uint quad, uvec2 axis, uvec3 slice) {
+    uvec4 offset = elements_of(quad) / axis.x % axis.y - slice.x;
+    return both(lessThan(offset, uvec4(slice.y)), equal(offset % slice.z, uvec4(0u)));
+}
+
+bvec4 in_window(uint quad) {
+    bvec4 inside = bvec4(true);
+{% for axis in range(window_axes) %}
+    inside = both(inside, in_slice(quad, window_axis{{ axis }}, window_slice{{ axis }}));
+{% endfor %}
+    return inside;
+}
+{% endif %}
+{% for port in ports %}
+{% set name, packed = port.name, port.dtype == "float16" %}
+{% set quad = name ~ "_data[quad - " ~ name ~ "_first]" %}
+
+layout(std430, binding = {{ loop.index0 }}) {{ "" if port.writes else "readonly " }}buffer Block_{{ name }} { highp {{ "uvec2" if packed else "vec4" }} {{ name }}_data[]; };
+uniform uint {{ name }}_first;  // the quad at which the bound range starts
+{% if not port.writes %}
+
+highp vec4 load_{{ name }}(uint quad) {
+{% if packed %}
+    uvec2 words = {{ quad }};
+    highp vec2 low = unpackHalf2x16(words.x), high = unpackHalf2x16(words.y);
+    return vec4(low, high);
+{% else %}
+    return {{ quad }};
+{% endif %}
+}
+{% if port.gathered %}
+
+highp float element_{{ name }}(uint index) {
+    uint quad = index >> 2;
+{% if packed %}
+    highp float value = unpackHalf2x16({{ quad }}[(index >> 1) & 1u] >> (16u * (index & 1u))).x;
+    return value;
+{% else %}
+    return {{ quad }}[index & 3u];
+{% endif %}
+}
+{% endif %}
+{% else %}
+{% if packed and target == "mobile" %}
+{{ use("lib/round_to_half.glsl") }}
+{% endif %}
+
+void store_{{ name }}(uint quad, highp vec4 y, bvec4 wanted) {
+{% if window_axes and port.windowed %}
+    wanted = both(wanted, in_window(quad));
+{% endif %}
+{% if packed %}
+{% if target == "mobile" %}
+    y = round_to_half(y);  // phones may pack by truncating
+{% endif %}
+    uvec2 words = uvec2(packHalf2x16(y.xy), packHalf2x16(y.zw));
+{% endif %}
+{% if not port.masked %}
+    if (wanted.x) {{ quad }} = {{ "words" if packed else "y" }};
+{% else %}
+    if (all(wanted)) {
+        {{ quad }} = {{ "words" if packed else "y" }};
+    } else if (any(wanted)) {
+{% if packed %}
+{% for word, low, high in ("xxy", "yzw") %}
+        if (wanted.{{ low }} && wanted.{{ high }}) {
+            {{ quad }}.{{ word }} = words.{{ word }};
+        } else if (wanted.{{ low }} || wanted.{{ high }}) {
+            // The word's other half is not ours, and another invocation may be writing it.
+            uint ours = wanted.{{ low }} ? 0xFFFFu : 0xFFFF0000u;
+            atomicAnd({{ quad }}.{{ word }}, ~ours);
+            atomicOr({{ quad }}.{{ word }}, words.{{ word }} & ours);
+        }
+{% endfor %}
+{% else %}
+{% for part in "xyzw" %}
+        if (wanted.{{ part }}) {{ quad }}.{{ part }} = y.{{ part }};
+{% endfor %}
+{% endif %}
+    }
+{% endif %}
+}
+{% endif %}
+{% endfor %}

@@ -1,0 +1,22 @@
+import os
+
+import pytest
+
+import workbench as wb
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    """No test reads or leaves results or tuned schedules outside its own folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def softpipe():
+    for device in wb.devices():
+        if "softpipe" in device.name:
+            return device
+    pytest.skip("this build of Mesa has no softpipe")

@@ -1,0 +1,1 @@
+"""Plain data and numerics that need only numpy."""

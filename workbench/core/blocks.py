@@ -1,0 +1,64 @@
+"""Cuts tensors into cache-sized blocks and works through them on threads."""
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from workbench.core.spec import Array, Shape
+
+# One slice for each axis. At most one entry may be an array of positions, so indexing keeps the rank.
+Block = tuple[slice | Array, ...]
+
+THREADS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+# Small blocks stay in cache. Many threads need larger ones, or they queue for the interpreter between numpy calls.
+BLOCK_ELEMENTS = 2**16 if THREADS <= 4 else 2**18
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def whole(shape: Shape) -> Block:
+    return tuple(slice(0, length) for length in shape)
+
+
+def cut(shape: Shape, uncut_axes: Collection[int] = ()) -> list[Block]:
+    """Blocks that tile `shape` and span each of `uncut_axes` whole."""
+    if 0 in shape:
+        return []
+    room = max(1, BLOCK_ELEMENTS // math.prod(shape[axis] for axis in uncut_axes))
+    pieces = []
+    for axis, length in reversed(list(enumerate(shape))):
+        step = length
+        if axis not in uncut_axes:
+            step = min(length, room)
+            room //= step
+        pieces.append([slice(start, min(length, start + step)) for start in range(0, length, step)])
+    return list(itertools.product(*reversed(pieces)))
+
+
+def take(array: Array, block: Block) -> Array:
+    """The part of `array` that broadcasts to `block`."""
+    aligned = array.reshape((1,) * (len(block) - array.ndim) + array.shape)
+    return aligned[(*(slice(None) if n == 1 else part for n, part in zip(aligned.shape, block, strict=True)), ...)]
+
+
+def positions(part: slice | Array) -> Array:
+    return np.arange(part.start, part.stop) if isinstance(part, slice) else part
+
+
+def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`work` on each item, in order. Floating-point warnings are off: NaN and infinity are data here."""
+
+    def quietly(item: T) -> R:
+        with np.errstate(all="ignore"):
+            return work(item)
+
+    if len(items) < 2 or THREADS < 2:
+        return [quietly(item) for item in items]
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(quietly, items))

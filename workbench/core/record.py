@@ -1,0 +1,70 @@
+"""One row of a results table."""
+
+from dataclasses import dataclass, fields
+from math import nan
+from typing import Any
+
+from workbench.core.version import __version__
+
+VERDICTS = ("accurate", "permitted", "wrong", "error")  # from best to worst
+OK_VERDICTS = VERDICTS[:2]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """What was asked, what was measured and where. docs/results.md defines each column."""
+
+    op: str
+    dtype: str
+    math: str
+    dims: str
+    input: str
+    shader: str
+
+    verdict: str = "error"
+    max_ulp: float = nan
+    mean_ulp: float = nan
+    max_abs: float = nan
+    max_rel: float = nan
+    reason: str = ""
+
+    error_vs_f32: float = nan
+    overflowed: int = 0
+    vanished: int = 0
+
+    time_us: float = nan
+    time_spread: float = nan
+    reference_us: float = nan
+    gb_per_s: float = nan
+    copy_ratio: float = nan
+    compile_us: float = nan
+    upload_us: float = nan
+    download_us: float = nan
+    timer: str = ""
+    moved_bytes: int = 0
+    dispatches: int = 0
+
+    case_id: str
+    params: str
+    seed: int
+    schedule: str = ""
+    row_length: int = 0
+    input_hash: str = ""
+    output_hash: str = ""
+    shader_hash: str = ""
+
+    device: str = ""
+    software: bool = False
+    driver: str = ""
+    host: str = ""
+    version: str = __version__
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict in OK_VERDICTS
+
+    def as_row(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in COLUMNS}
+
+
+COLUMNS: dict[str, Any] = {column.name: column.type for column in fields(Record)}

@@ -1,0 +1,55 @@
+"""Error in units in the last place (ULPs) of a storage format."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.core.spec import Array
+
+_EXPONENT_BITS = np.uint64(0x7FF << 52)
+
+
+@dataclass(frozen=True)
+class Format:
+    """A binary floating-point format and the error that still counts as accurate in it."""
+
+    eps: float  # one ULP at 1.0
+    tiny: float  # the smallest normal number
+    largest: float
+    accurate_ulps: float
+    may_flush: bool  # whether a stored subnormal may count as zero
+
+    def ulp(self, magnitude: Array) -> Array:
+        """The spacing of this format at each float64 value; past its range, the spacing at its largest value."""
+        binade = (magnitude.view(np.uint64) & _EXPONENT_BITS).view(np.float64)
+        binade = np.clip(binade, self.tiny, self.largest / (2 - self.eps))
+        binade *= self.eps
+        return binade
+
+    @property
+    def overflow(self) -> float:
+        """The least value that rounds to infinity."""
+        return self.largest * (2 - self.eps / 2) / (2 - self.eps)
+
+
+F16 = Format(eps=2.0**-10, tiny=2.0**-14, largest=65504.0, accurate_ulps=1, may_flush=False)
+F32 = Format(eps=2.0**-23, tiny=2.0**-126, largest=float(np.finfo("f4").max), accurate_ulps=8, may_flush=True)
+FORMATS = {"float16": F16, "float32": F32}
+
+
+def distance(output: Array, reference: Array, storage: Format) -> Array:
+    """|output - reference|, with the rules for infinity, NaN and flushed subnormals. Never NaN."""
+    gap: Array = np.abs(output - reference)
+    if storage.may_flush and not output.all():
+        np.copyto(gap, np.maximum(gap - storage.tiny, 0), where=(output == 0) & (gap < 2 * storage.tiny))
+    if not np.isfinite(gap.max()):
+        # An infinity stands for every value that rounds to it.
+        shortfall = np.maximum(storage.overflow - reference * np.sign(output), 0)
+        np.copyto(gap, shortfall, where=np.isinf(output))
+        np.copyto(gap, np.inf, where=np.isnan(gap))
+        np.copyto(gap, 0, where=np.isnan(output) & np.isnan(reference))
+    return gap
+
+
+def flush_subnormals(x: Array) -> Array:
+    return np.where(np.abs(x) < F32.tiny, 0 * x, x)

@@ -1,0 +1,85 @@
+"""Finds unwritten elements, stray writes, changed inputs and results that depend on stale memory."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from workbench.core.plan import Plan
+from workbench.core.spec import Array, Arrays, TensorSpec
+from workbench.gl.dispatch import Buffers, download, upload
+from workbench.gl.pool import GUARD_BYTES
+
+# Each reads the same way as one F32 and as two F16. The first is NaN, which spoils any sum that it joins.
+# The second is huge, which spoils a maximum: `max` may ignore NaN.
+WORDS = (0x7FED7FED, 0x7AED7AED)
+_CHUNK_WORDS = 2**18
+
+
+@dataclass(frozen=True)
+class MemoryFault:
+    kind: Literal["unwritten", "unstable", "stray write", "changed input"]
+    buffer: str
+    first: int  # flat index in the buffer, in elements; for a stray write it lies past the end
+    count: int
+    values: tuple[float, ...] = ()  # of that element: in both runs, or before and after
+
+
+def _bits(array: Array) -> Array:
+    return np.ascontiguousarray(array).reshape(-1).view(f"u{array.itemsize}")
+
+
+def _guard_start(spec: TensorSpec) -> int:
+    """The other half of the last word of an odd F16 tensor is padding, which a kernel may write."""
+    return -(-spec.nbytes // 4) * 4
+
+
+def fill(plan: Plan, buffers: Buffers, word: int) -> None:
+    """Poison outputs, temporaries, and everything that follows the data of an input."""
+    specs, inputs = plan.buffers, plan.input_names
+    chunk = np.full(min(_CHUNK_WORDS, max(buffer.size for buffer in buffers.values()) // 4), word, np.uint32)
+    for name, buffer in buffers.items():
+        start = specs[name].nbytes // 4 * 4 if name in inputs else 0
+        end = (specs[name].nbytes + GUARD_BYTES) // 4 * 4
+        for offset in range(start, end, chunk.nbytes):
+            upload(buffer, chunk[: (end - offset) // 4], offset)
+
+
+def trespasses(plan: Plan, buffers: Buffers, inputs: Arrays, word: int) -> list[MemoryFault]:
+    """Writes to guard zones and to inputs."""
+    faults = []
+    guard = TensorSpec(GUARD_BYTES // 4 - 1, "uint32")
+    for name, spec in plan.buffers.items():
+        start = _guard_start(spec)
+        written = np.flatnonzero(download(buffers[name], guard, start) != word)
+        if written.size:
+            first = (start + 4 * int(written[0])) // spec.itemsize
+            faults.append(MemoryFault("stray write", name, first, written.size * 4 // spec.itemsize))
+    for name, spec, before in zip(plan.input_names, plan.inputs, inputs, strict=True):
+        after = download(buffers[name], spec)
+        changed = np.flatnonzero(_bits(after) != _bits(before))
+        if changed.size:
+            first = int(changed[0])
+            values = float(before.flat[first]), float(after.flat[first])
+            faults.append(MemoryFault("changed input", name, first, changed.size, values))
+    return faults
+
+
+def differences(plan: Plan, first_run: Arrays, second_run: Arrays) -> list[MemoryFault]:
+    """Elements that kept both poisons were never written. Any other difference is a race or a read of poison."""
+    faults = []
+    for name, first, second in zip(plan.output_names, first_run, second_run, strict=True):
+        differing = np.flatnonzero(_bits(first) != _bits(second))
+        if not differing.size:
+            continue
+        a, b = first.reshape(-1)[differing], second.reshape(-1)[differing]
+        mask = 2 ** (8 * first.itemsize) - 1
+        unwritten = (_bits(a) == WORDS[0] & mask) & (_bits(b) == WORDS[1] & mask)
+        unstable = ~unwritten & ~(np.isnan(a) & np.isnan(b))
+        if unwritten.any():
+            faults.append(MemoryFault("unwritten", name, int(differing[unwritten.argmax()]), int(unwritten.sum())))
+        if unstable.any():
+            at = unstable.argmax()
+            values = float(a[at]), float(b[at])
+            faults.append(MemoryFault("unstable", name, int(differing[at]), int(unstable.sum()), values))
+    return faults

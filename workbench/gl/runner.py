@@ -1,0 +1,85 @@
+"""The one runner: a plan and arrays in, outputs, memory faults and times out. All of it pickles."""
+
+import time
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from math import nan
+
+import numpy as np
+
+from workbench.core.plan import Plan
+from workbench.core.spec import Arrays
+from workbench.gl import poison
+from workbench.gl.context import Device
+from workbench.gl.dispatch import Buffers, Dispatcher, borrowed, download, upload
+from workbench.gl.timing import Timing, measure
+
+
+@dataclass(frozen=True)
+class Outcome:
+    outputs: Arrays
+    faults: tuple[poison.MemoryFault, ...] = ()
+    timing: Timing | None = None
+    compile_us: float = nan
+    upload_us: float = nan
+    download_us: float = nan
+
+
+def _upload(plan: Plan, buffers: Buffers, inputs: Arrays) -> None:
+    for name, array in zip(plan.input_names, inputs, strict=True):
+        upload(buffers[name], array)
+
+
+def _download(plan: Plan, buffers: Buffers) -> Arrays:
+    return tuple(download(buffers[name], spec) for name, spec in zip(plan.output_names, plan.outputs, strict=True))
+
+
+def run_once(device: Device, plan: Plan, inputs: Arrays) -> Arrays:
+    """Upload, dispatch and download, with no checks."""
+    with device, borrowed(device, plan.buffers) as buffers:
+        dispatcher = Dispatcher(device, plan)
+        _upload(plan, buffers, inputs)
+        dispatcher.run(buffers)
+        dispatcher.make_readable()
+        return _download(plan, buffers)
+
+
+def run_guarded(device: Device, plan: Plan, inputs: Arrays, timed: bool = True) -> Outcome:
+    """Run twice over differently poisoned memory, look for memory faults, then time the warm kernel."""
+    with device, borrowed(device, plan.buffers) as buffers:
+        started = time.perf_counter()
+        dispatcher = Dispatcher(device, plan)
+        compile_s = time.perf_counter() - started
+        runs, faults = [], []
+        for word in poison.WORDS:
+            poison.fill(plan, buffers, word)
+            device.gl.finish()
+            started = time.perf_counter()
+            _upload(plan, buffers, inputs)
+            device.gl.finish()
+            upload_s = time.perf_counter() - started
+            dispatcher.run(buffers)
+            dispatcher.make_readable()
+            device.gl.finish()
+            started = time.perf_counter()
+            runs.append(_download(plan, buffers))
+            download_s = time.perf_counter() - started
+            faults += poison.trespasses(plan, buffers, inputs, word)
+        faults += poison.differences(plan, *runs)
+        timing = measure(device, partial(dispatcher.run, buffers)) if timed and plan.passes else None
+    return Outcome(runs[0], tuple(faults), timing, compile_s * 1e6, upload_s * 1e6, download_s * 1e6)
+
+
+@lru_cache(maxsize=1)
+def _filler() -> np.ndarray:
+    # Zeros can move faster than real data.
+    return np.random.default_rng(0).standard_normal(2**18, np.float32)
+
+
+def time_on_filler(device: Device, plan: Plan) -> Timing:
+    """Time a plan whose speed does not depend on its F32 inputs' values, such as a copy."""
+    with device, borrowed(device, plan.buffers) as buffers:
+        _upload(plan, buffers, tuple(np.resize(_filler()[: spec.size], spec.size) for spec in plan.inputs))
+        work = partial(Dispatcher(device, plan).run, buffers)
+        work()
+        return measure(device, work)

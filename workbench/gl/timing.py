@@ -1,0 +1,70 @@
+"""Times dispatches with the GPU's timer where it works, and the wall clock where it does not."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from workbench.gl.context import Device
+
+_BUDGET_US = 1500.0  # sampling stops here, once it has the fewest samples
+_FEWEST_SAMPLES, _MOST_SAMPLES = 5, 15
+_GPU_SAMPLE_US = 100.0  # short dispatches are batched to this, which hides the timer's own cost
+
+
+@dataclass(frozen=True)
+class Timing:
+    time_us: float  # the median
+    spread: float  # the interquartile range over the median
+    timer: str
+
+    @classmethod
+    def of(cls, samples_us: list[float], timer: str) -> "Timing":
+        first, median, third = statistics.quantiles(samples_us, n=4, method="inclusive")
+        return cls(median, (third - first) / median, timer)
+
+
+@cache
+def _query(device: Device) -> Any:
+    """A working timer query, or None. Software renderers offer one that always answers 1 ns."""
+    if device.software or (device.es and "GL_EXT_disjoint_timer_query" not in device.extensions):
+        return None
+    return device.gl.query(time=True)
+
+
+def timer_name(device: Device) -> str:
+    with device:
+        return "wall clock" if _query(device) is None else "GPU timer"
+
+
+def sample_us(device: Device, work: Callable[[], None], runs: int = 1) -> float:
+    """The mean time of `runs` calls of `work`, queued back to back."""
+    query = _query(device)
+    device.gl.finish()
+    start = time.perf_counter()
+    if query is None:
+        for _ in range(runs):
+            work()
+        device.gl.finish()
+        return (time.perf_counter() - start) * 1e6 / runs
+    with query:
+        for _ in range(runs):
+            work()
+    gpu_us = float(query.elapsed) / 1e3
+    wall_us = (time.perf_counter() - start) * 1e6
+    # The 32-bit counter wraps after four seconds, and a clock change can void it.
+    return (gpu_us if 0.01 < gpu_us <= wall_us < 4e6 else wall_us) / runs
+
+
+def measure(device: Device, work: Callable[[], None]) -> Timing:
+    """Times `work`, which the caller has already run once to warm it up."""
+    samples, runs = [sample_us(device, work)], 1
+    if _query(device) is not None:
+        runs = max(1, min(16, round(_GPU_SAMPLE_US / samples[0])))
+        samples.clear()
+    fewest = 3 if samples and samples[0] > 20_000 else _FEWEST_SAMPLES
+    while len(samples) < fewest or (len(samples) < _MOST_SAMPLES and sum(samples) * runs < _BUDGET_US):
+        samples.append(sample_us(device, work, runs))
+    return Timing.of(samples, timer_name(device))

@@ -1,0 +1,209 @@
+"""Measures an output against the reference, block by block, and finds the elements that are wrong."""
+
+import time
+from dataclasses import dataclass, field
+from math import inf, nan, sqrt
+
+import numpy as np
+
+from workbench.core.blocks import Block, cut, in_parallel, positions
+from workbench.core.spec import Array, Arrays, Shape
+from workbench.core.ulp import F32, FORMATS, distance
+from workbench.lab.permission import Permission
+from workbench.ops.base import Operator
+
+
+@dataclass(frozen=True)
+class Element:
+    """An output element that a reason names."""
+
+    index: Shape
+    output: float
+    reference: float
+    ulps: float
+    why: str = ""
+
+
+@dataclass
+class Tally:
+    """What was found in one block, or in several."""
+
+    count: int = 0
+    total_ulps: float = 0.0
+    max_ulp: float = 0.0
+    max_abs: float = 0.0
+    max_rel: float = 0.0
+    reference_s: float = 0.0
+    worst_inaccurate: Element | None = None
+    worst_wrong: Element | None = None
+    swallowed: Element | None = None  # a number where the reference is NaN
+    # Against the reference on the uncast input:
+    max_cast_gap: float = 0.0
+    squares: float = 0.0
+    finite: int = 0
+    overflowed: int = 0
+    vanished: int = 0
+
+    def absorb(self, other: "Tally") -> None:
+        for name in ("count", "total_ulps", "reference_s", "squares", "finite", "overflowed", "vanished"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for name in ("max_ulp", "max_abs", "max_rel", "max_cast_gap"):
+            setattr(self, name, max(getattr(self, name), getattr(other, name)))
+        for name in ("worst_inaccurate", "worst_wrong", "swallowed"):
+            found = filter(None, (getattr(self, name), getattr(other, name)))
+            setattr(self, name, max(found, key=lambda element: element.ulps, default=None))
+
+    @property
+    def error_vs_f32(self) -> float:
+        if not self.max_cast_gap:
+            return 0.0
+        return self.max_cast_gap / sqrt(self.squares / self.finite) if self.squares else inf
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One block of an output beside its reference, in float64."""
+
+    block: Block
+    operands: Arrays
+    output: Array
+    reference: Array
+    gap: Array
+    ulp: Array
+    ulps: Array
+    reference_s: float
+
+    def element(self, among: Array, why: str = "") -> Element:
+        """The worst of the elements `among`."""
+        at = np.unravel_index(np.where(among, self.ulps, -1).argmax(), self.ulps.shape)
+        index = tuple(int(positions(part)[i]) for part, i in zip(self.block, at, strict=True))
+        return Element(index, float(self.output[at]), float(self.reference[at]), float(self.ulps[at]), why)
+
+
+@dataclass
+class Assessment:
+    """Judges one output. `inputs` end with the operator's draws; `uncast` are the same before the cast, if any."""
+
+    op: Operator
+    inputs: Arrays
+    output: Array
+    math: str
+    uncast: Arrays | None = None
+    inaccurate: Array = field(init=False)
+    wrong: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._dtype = self.output.dtype.name
+        self.storage = FORMATS[self._dtype]
+        self._axes = self.op.row_axes(self.output.shape)
+        self.output = np.atleast_1d(self.output)
+        # Untouched pages of these cost no memory.
+        self.inaccurate, self.wrong = np.zeros(self.output.shape, bool), np.zeros(self.output.shape, bool)
+
+    @property
+    def blocks(self) -> list[Block]:
+        return cut(self.output.shape, self._axes)
+
+    def tally(self) -> Tally:
+        total = Tally()
+        for part in in_parallel(self.tally_block, self.blocks):
+            total.absorb(part)
+        return total
+
+    def measure(self, block: Block) -> Measured:
+        started = time.perf_counter()
+        operands = self.op.operands(self.inputs, block)
+        output = self.output[block].astype(np.float64)
+        reference = np.broadcast_to(self.op.exact(*operands), output.shape)
+        reference_s = time.perf_counter() - started
+        magnitude = self.op.magnitude(*operands)
+        ulp = self.storage.ulp(reference if magnitude is None else np.broadcast_to(magnitude, output.shape))
+        gap = distance(output, reference, self.storage)
+        ulps = gap / ulp
+        if ulps.max() > self.storage.accurate_ulps:
+            for other in self.op.other_references(self.storage, *operands):
+                gap = np.minimum(gap, distance(output, other, self.storage))
+                ulps = gap / ulp
+        return Measured(block, operands, output, reference, gap, ulp, ulps, reference_s)
+
+    def tally_block(self, block: Block) -> Tally:
+        found = self.measure(block)
+        tally = Tally(count=found.ulps.size, reference_s=found.reference_s, max_ulp=float(found.ulps.max()))
+        if tally.max_ulp == inf and (swallowed := np.isnan(found.reference) & (found.gap > 0)).any():
+            tally.swallowed = found.element(swallowed)
+            found.gap[swallowed] = found.ulps[swallowed] = 0
+            tally.max_ulp = float(found.ulps.max())
+        tally.total_ulps, tally.max_abs = float(found.ulps.sum()), float(found.gap.max())
+        # Below the normal range an error is relative to that range, or every underflow would read as 100%.
+        size = np.abs(found.reference)
+        np.clip(size, self.storage.tiny, self.storage.largest, out=size)
+        tally.max_rel = float(np.fmax.reduce(np.divide(found.gap, size, out=size), axis=None, initial=0))
+        self._tally_cast(found, tally)
+        if tally.max_ulp > self.storage.accurate_ulps:
+            self._tally_inaccurate(found, tally)
+        if tally.max_ulp > self.storage.accurate_ulps or not self.storage.may_flush:
+            broken = self.op.broken_rows(found.reference, found.output, self._dtype)
+            if broken and not tally.worst_wrong:
+                rows = np.broadcast_to(broken[0], found.ulps.shape)
+                self.wrong[block] |= rows
+                first_row = broken[0] & (broken[0].cumsum().reshape(broken[0].shape) == 1)
+                tally.worst_wrong = found.element(np.broadcast_to(first_row, rows.shape), broken[1])
+        return tally
+
+    def _tally_cast(self, found: Measured, tally: Tally) -> None:
+        """The cost of the dtype: the output against the reference on the values that the user had."""
+        output, reference, tally.max_cast_gap = found.output, found.reference, tally.max_abs
+        if self.uncast is not None:
+            reference = np.broadcast_to(self.op.exact(*self.op.operands(self.uncast, found.block)), output.shape)
+        tally.squares, tally.finite = float(np.einsum("i,i", reference.ravel(), reference.ravel())), reference.size
+        suspect = not np.isfinite(tally.squares + output.sum())
+        if suspect:
+            finite = np.abs(reference) <= F32.largest
+            output, reference = output[finite], reference[finite]
+            tally.squares, tally.finite = float(np.square(reference).sum()), reference.size
+            tally.overflowed = int(np.count_nonzero(~np.isfinite(output)))
+        if suspect or self.uncast is not None:
+            tally.max_cast_gap = inf if tally.overflowed else float(np.abs(output - reference).max(initial=0))
+        if (zero := output == 0).any():
+            tally.vanished = int(np.count_nonzero(zero & (np.abs(reference) >= F32.tiny)))
+
+    def _narrowed(self, found: Measured, suspects: Array) -> Measured:
+        """Only the slices that hold a suspect: bounds cost far more than the reference does."""
+        free = [axis for axis in range(suspects.ndim) if axis not in self._axes and suspects.shape[axis] > 1]
+        if not free:
+            return found
+        axis = max(free, key=lambda axis: suspects.shape[axis])
+        hit = suspects.any(tuple(other for other in range(suspects.ndim) if other != axis))
+        if hit.mean() > 0.75:
+            return found
+        block = list(found.block)
+        block[axis] = positions(block[axis])[hit]
+        return self.measure(tuple(block))
+
+    def _tally_inaccurate(self, found: Measured, tally: Tally) -> None:
+        storage = self.storage
+        found = self._narrowed(found, found.ulps > storage.accurate_ulps)
+        inaccurate = (found.ulps > storage.accurate_ulps) & ~np.isnan(found.reference)
+        if (allowed := self.op.accurate_gap(storage, *found.operands)) is not None:
+            inaccurate &= ~(found.gap <= allowed) | (found.gap == inf)
+        if not inaccurate.any():
+            return
+        self.inaccurate[found.block] = inaccurate
+        tally.worst_inaccurate = found.element(inaccurate)
+
+        permission = Permission.derive(self.op, found.operands, self.math)
+        slack = np.where(inaccurate, storage.ulp(found.output), storage.accurate_ulps * found.ulp + found.gap)
+        rules = (
+            (~np.isfinite(found.output) | (found.gap == inf), "only one of them is finite"),
+            (permission.outside(found.output, storage), f"beyond what {self.math} arithmetic permits"),
+            (~(found.gap <= permission.ceiling), "past the ceiling on what any arithmetic is permitted"),
+        )
+        broken = [(inaccurate & places, why) for places, why in rules]
+        if not any(places.any() for places, _ in broken):
+            torn = permission.off_their_row(found.output, np.where(np.isnan(found.reference), nan, slack), self._axes)
+            torn &= inaccurate.any(self._axes, keepdims=True)
+            broken.append((torn, f"out of step with its row by more than {self.math} arithmetic permits"))
+        for places, why in broken:
+            if places.any():
+                self.wrong[found.block] |= places
+                tally.worst_wrong = tally.worst_wrong or found.element(places, why)

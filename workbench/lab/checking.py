@@ -1,0 +1,131 @@
+"""Run, check or judge one case."""
+
+import operator
+from typing import Any
+
+from workbench.core.errors import ArgumentError
+from workbench.core.limits import require_memory
+from workbench.core.patterns import parse_pattern
+from workbench.core.spec import TensorSpec, as_numbers, as_tensor, one_or_tuple, parse_dtype, parse_math, parse_shapes
+from workbench.gl import discovery
+from workbench.gl.runner import run_once
+from workbench.lab.case import Case, Given
+from workbench.lab.evaluation import evaluate
+from workbench.lab.planning import built_in_plan, options_for
+from workbench.lab.result import Result
+from workbench.lab.shader import Shader
+from workbench.lab.verdict import judge_outputs
+from workbench.ops.base import Operator
+from workbench.ops.catalogue import parse_operator
+from workbench.ops.kernels.options import Schedule
+
+ARRAY_NAME = "array"  # the `input` column for arrays that came without a name
+
+
+def parse_seed(seed: Any) -> int:
+    try:
+        if 0 <= (value := operator.index(seed)) < 2**63:
+            return value
+    except TypeError:
+        pass
+    raise ArgumentError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
+
+
+def math_for(math: str | None, shader: Shader | None) -> str:
+    """The mode that was asked for, or else what the shader declares, or else the default."""
+    if math is not None:
+        return parse_math(math)
+    return (shader.math or "highp") if shader else "careful"
+
+
+def run(
+    op: Operator | str,
+    *inputs: Any,
+    math: str = "careful",
+    device: discovery.DeviceChoice = None,
+    schedule: Schedule | None = None,
+) -> Any:
+    """Compute `op` on the device: numpy in, numpy of the same dtype out. Several outputs come as a tuple."""
+    op, arrays = parse_operator(op), tuple(map(as_tensor, inputs))
+    opened = discovery.device(device)
+    plan = built_in_plan(op, tuple(map(TensorSpec.of, arrays)), options_for(opened, math, schedule))
+    require_memory(2 * plan.moved_bytes, f"{op.label} of {plan.inputs[0]}")
+    return one_or_tuple(run_once(opened, plan, arrays))
+
+
+def _case_of_arrays(op: Operator, inputs: tuple[Any, ...], dtype: Any, name: str | None, **more: Any) -> Case:
+    op.require_arity(len(inputs))
+    given = Given(tuple(map(as_tensor if dtype is None else as_numbers, inputs)))
+    if dtype is None:
+        op.outputs(*map(TensorSpec.of, given.arrays))
+    dtype = parse_dtype(given.arrays[0].dtype if dtype is None else dtype)
+    return Case(op=op, shapes=given.shapes, dtype=dtype, input=name or ARRAY_NAME, given=given, **more)
+
+
+def check(
+    op: Operator | str,
+    *inputs: Any,
+    math: str | None = None,
+    shader: Shader | None = None,
+    dtype: Any = None,
+    shape: Any = None,
+    input: str | None = None,
+    seed: int = 0,
+    device: discovery.DeviceChoice = None,
+    schedule: Schedule | None = None,
+) -> Result:
+    """Run, judge and time one case.
+
+    Give arrays, which `dtype` casts and `input` names; or give `shape`, and `input` picks the pattern.
+    `math` defaults to `careful` for the built-in kernel, and to `highp` for a `shader` that declares none.
+    """
+    op = parse_operator(op)
+    if shader is not None and not isinstance(shader, Shader):
+        raise ArgumentError(f"shader must be a wb.Shader, as in wb.Shader('softmax.comp', ...), not {shader!r}.")
+    shared: dict[str, Any] = {"math": math_for(math, shader), "shader": shader, "seed": parse_seed(seed)}
+    shared["schedule"] = schedule or Schedule()
+    if bool(inputs) == (shape is not None):
+        raise ArgumentError(
+            "Give either the input arrays or shape=, as in wb.check(op, x) or wb.check(op, shape=(8, 1000))."
+        )
+    if inputs:
+        case = _case_of_arrays(op, inputs, dtype, input, **shared)
+    else:
+        dtype = parse_dtype(dtype or (shader and shader.dtype) or "float32")
+        case = Case(op=op, shapes=parse_shapes(shape), dtype=dtype, input=parse_pattern(input or "normal"), **shared)
+    case.require_feasible()
+    return evaluate(case, discovery.device(device))
+
+
+def judge(
+    op: Operator | str,
+    *inputs: Any,
+    output: Any,
+    math: str = "highp",
+    dtype: Any = None,
+    input: str | None = None,
+    device: str = "",
+) -> Result:
+    """Judge an output that was made anywhere. Needs no GL.
+
+    `math` is what its kernel claims to compute in. `dtype` casts the inputs as the kernel saw them.
+    `input` and `device` are labels for the table.
+    """
+    case = _case_of_arrays(parse_operator(op), inputs, dtype, input, math=parse_math(math))
+    outputs = tuple(map(as_tensor, output if isinstance(output, tuple | list) else (output,)))
+    expected = case.op.outputs(*case.specs)
+    if len(outputs) != len(expected):
+        raise ArgumentError(
+            f"{case.op.label} has {len(expected)} output(s), and output= gives {len(outputs)}. "
+            "Pass several as a tuple; for a dropout that returns no mask, use mask=False."
+        )
+    for spec, array in zip(expected, outputs, strict=True):
+        if TensorSpec.of(array) != spec:
+            raise ArgumentError(
+                f"The output has shape {array.shape} and dtype {array.dtype}; for these inputs "
+                f"{case.op.label} gives shape {spec.shape} and dtype {spec.dtype}."
+            )
+    stored, uncast = case.inputs()
+    judgement = judge_outputs(case.op, stored, outputs, case.math, foreign=True, uncast=uncast)
+    columns: dict[str, Any] = case.describe() | judgement.columns | {"shader": "external", "device": device}
+    return Result(case=case, inputs=stored, outputs=outputs, assessment=judgement.assessment, **columns)

@@ -1,0 +1,126 @@
+"""Configure once and run many times, with the data staying on the device."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+from workbench.core.errors import ArgumentError
+from workbench.core.plan import Plan
+from workbench.gl.dispatch import Dispatcher, borrowed
+from workbench.gl.templates import sources
+from workbench.gl.tensor import Tensor
+from workbench.gl.timing import Timing, measure
+from workbench.lab.planning import built_in_plan, options_for
+from workbench.ops.base import Operator
+from workbench.ops.catalogue import parse_operator
+from workbench.ops.kernels.options import Options, Schedule, Window, parse_window
+
+_STAGED_NAMES = {"peak": "max", "tmp": "tmp", "sum": "sum"}
+
+
+class Kernel:
+    """An operator bound to tensors. Made by `wb.configure`."""
+
+    def __init__(self, op: Operator, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...], options: Options) -> None:
+        self.op, self.inputs, self.outputs, self.device = op, inputs, outputs, inputs[0].device
+        self._options = options
+        self.plan = self._plan(None)
+        # A staged plan owns its intermediates, so that they can be read. Other temporaries are borrowed for each run.
+        kept = {name: spec for name, spec in self.plan.temporaries.items() if options.staged and name in _STAGED_NAMES}
+        owned = {name: Tensor(spec, self.device) for name, spec in kept.items()}
+        self.intermediates: Mapping[str, Tensor] = {
+            public: owned[name] for name, public in _STAGED_NAMES.items() if name in owned
+        }
+        tensors = dict(zip(self.plan.input_names + self.plan.output_names, inputs + outputs, strict=True)) | owned
+        self._buffers = {name: tensor.buffer for name, tensor in tensors.items()}
+        self._borrowed = {name: spec for name, spec in self.plan.temporaries.items() if name not in owned}
+        self._dispatcher: Dispatcher | None = None
+
+    @property
+    def output(self) -> Any:
+        """The output tensor, or a tuple of them."""
+        return self.outputs[0] if len(self.outputs) == 1 else self.outputs
+
+    @property
+    def sources(self) -> list[str]:
+        """The GLSL of each dispatch, in order."""
+        return sources(self.plan)
+
+    def _plan(self, window: Window | None) -> Plan:
+        return built_in_plan(self.op, tuple(t.spec for t in self.inputs), replace(self._options, window=window))
+
+    def _window(self, window: Any) -> Window:
+        shape = self.outputs[0].shape
+        if any(output.shape != shape for output in self.outputs):
+            raise ArgumentError(f"{self.op.label} has outputs of different shapes, so it cannot run on a window.")
+        picked = parse_window(window, shape)
+        for axis in self.op.row_axes(shape):
+            if len(picked[axis]) != shape[axis] and all(picked):
+                raise ArgumentError(f"The window cuts axis {axis}, which {self.op.label} reduces over. Take it whole.")
+        return picked
+
+    def _compiled(self) -> Dispatcher:
+        self._dispatcher = self._dispatcher or Dispatcher(self.device, self.plan)
+        return self._dispatcher
+
+    def prepare(self) -> Self:
+        """Compile and reserve temporaries now, rather than on the first run."""
+        with self.device, borrowed(self.device, self._borrowed):
+            self._compiled()
+        return self
+
+    def run(self, window: Any = None) -> Any:
+        """Compute the output, or only the part that the numpy index `window` picks. Returns `output`."""
+        plan = None if window is None else self._plan(self._window(window))
+        with self.device, borrowed(self.device, self._borrowed) as temporaries:
+            dispatcher = self._compiled() if plan is None else Dispatcher(self.device, plan)
+            dispatcher.run({**self._buffers, **temporaries})
+            dispatcher.make_readable()
+        return self.output
+
+    def time(self) -> Timing:
+        """The warmed-up median and spread of repeated runs. In place, each run changes the data."""
+        self.run()
+        with self.device, borrowed(self.device, self._borrowed) as temporaries:
+            return measure(self.device, partial(self._compiled().run, {**self._buffers, **temporaries}))
+
+    def __repr__(self) -> str:
+        specs = ", ".join(str(tensor.spec) for tensor in self.inputs)
+        return f"Kernel({self.op!r} on {specs}; {self._options.math}, {len(self.plan.passes)} dispatch(es))"
+
+
+def configure(
+    op: Operator | str,
+    *inputs: Tensor,
+    out: Tensor | tuple[Tensor | None, ...] | None = None,
+    math: str = "careful",
+    local_size: Any = None,
+    target: str | None = None,
+    schedule: Schedule | None = None,
+    staged: bool = False,
+) -> Kernel:
+    """Bind `op` to tensors. `out=None` allocates the outputs, and an input given as `out` works in place.
+
+    `local_size` hints the work-group size, and `target` overrides the device's for the default schedule.
+    `staged` runs a softmax as three kernels and keeps their `intermediates`.
+    """
+    op = parse_operator(op)
+    given = tuple(out) if isinstance(out, tuple | list) else (out,)
+    tensors = [*inputs, *(tensor for tensor in given if tensor is not None)]
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor):
+            raise ArgumentError(f"configure takes tensors, not {type(tensor).__name__}. Wrap arrays as wb.Tensor(x).")
+        if tensor.device is not tensors[0].device:
+            raise ArgumentError(f"The tensors are on two devices: {tensors[0].device.name} and {tensor.device.name}.")
+    if not (status := op.validate(*inputs, out=given)):
+        raise ArgumentError(status.reason)
+    for position, output in enumerate(given):
+        if output in inputs and (position or not op.works_in_place):
+            raise ArgumentError(f"Output {position} of {op.label} cannot overwrite an input. Give it another tensor.")
+        if output is not None and output in given[:position]:
+            raise ArgumentError("Two outputs cannot share a tensor.")
+    device, specs = inputs[0].device, op.outputs(*(tensor.spec for tensor in inputs))
+    options = options_for(device, math, (schedule or Schedule()).with_local_size(local_size), target, staged=staged)
+    given += (None,) * (len(specs) - len(given))
+    return Kernel(op, inputs, tuple(t or Tensor(spec, device) for t, spec in zip(given, specs, strict=True)), options)

@@ -1,0 +1,104 @@
+"""Expands the arguments of a sweep into its cases."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from workbench.core.errors import ArgumentError
+from workbench.core.limits import MAX_CASES
+from workbench.core.patterns import PATTERNS, parse_pattern
+from workbench.core.spec import DTYPES, Shape, parse_dtype, parse_math, parse_shapes
+from workbench.lab.case import Case, Given
+from workbench.lab.checking import math_for, parse_seed
+from workbench.lab.shader import Shader
+from workbench.ops.base import Operator
+from workbench.ops.catalogue import parse_operator
+
+T = TypeVar("T")
+
+
+def _axis(name: str, values: Any, parse: Callable[[Any], T]) -> list[T]:
+    """One value or several, parsed, without repeats."""
+    several = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+    taken = list(itertools.islice(values, MAX_CASES + 1)) if several else [values]
+    if not 0 < len(taken) <= MAX_CASES:
+        raise ArgumentError(f"{name} must hold from 1 to {MAX_CASES:,} values.")
+    return list(dict.fromkeys(map(parse, taken)))
+
+
+def _shader(value: Any) -> Shader | None:
+    if value is not None and not isinstance(value, Shader):
+        raise ArgumentError(f"shaders takes wb.Shader objects, and None for the built-in kernel; got {value!r}.")
+    return value
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The product of a sweep's axes. It has a length, and makes its cases one at a time."""
+
+    shapes: Mapping[Operator, list[tuple[Shape, ...]]]  # for patterns; a user's arrays keep their own
+    inputs: Mapping[str, Given | None]
+    seeds: list[int]
+    kernels: list[tuple[Shader | None, str, str]]  # (shader, dtype, math)
+
+    @classmethod
+    def of(
+        cls,
+        ops: Any,
+        shapes: Any = None,
+        dtypes: Any = None,
+        inputs: Any = None,
+        math: Any = None,
+        shaders: Any = None,
+        seed: Any = 0,
+    ) -> "Grid":
+        """Checks every argument now, so that a sweep never stops on a typing error after hours."""
+        operators = _axis("ops", ops, parse_operator)
+        named: dict[str, Given | None]
+        if isinstance(inputs, Mapping):
+            named = {str(name): Given.of(inputs[name]) for name in _axis("inputs", list(inputs), lambda name: name)}
+            if shapes is not None:
+                raise ArgumentError("Your own arrays keep their shapes, so leave shapes= out.")
+        elif hasattr(inputs, "shape"):
+            raise ArgumentError("Give your own arrays by name, as in inputs={'logits': x}.")
+        else:
+            named = dict.fromkeys(_axis("inputs", list(PATTERNS) if inputs is None else inputs, parse_pattern))
+        if isinstance(shapes, tuple) and all(hasattr(length, "__index__") for length in shapes):
+            shapes = [shapes]
+        entries = None if shapes is None else _axis("shapes", shapes, parse_shapes)
+        chosen = _axis("shaders", shaders, _shader)
+        names = [shader.name for shader in chosen if shader]
+        if len(set(names)) < len(names):
+            raise ArgumentError(f"The shaders' names must differ, and they are {names}. Set name= on each.")
+        modes = [None] if math is None else _axis("math", math, parse_math)
+        asked = None if dtypes is None else _axis("dtypes", dtypes, parse_dtype)
+        kernels = [
+            (shader, dtype, math_for(mode, shader))
+            for shader in chosen
+            for dtype in asked or ([shader.dtype] if shader and shader.dtype else DTYPES)
+            for mode in modes
+        ]
+        shapes_of = {op: entries or list(op.default_shapes()) for op in operators}
+        grid = cls(shapes_of, named, _axis("seed", seed, parse_seed), kernels)
+        if grid.size > MAX_CASES:
+            raise ArgumentError(f"This sweep has {grid.size:,} cases, past the limit of {MAX_CASES:,}. Split it up.")
+        return grid
+
+    @property
+    def size(self) -> int:
+        pairs = sum(1 if given else len(shapes) for shapes in self.shapes.values() for given in self.inputs.values())
+        return pairs * len(self.seeds) * len(self.kernels)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[Case]:
+        for (op, entries), (name, given) in itertools.product(self.shapes.items(), self.inputs.items()):
+            for shapes, seed, kernel in itertools.product(
+                [given.shapes] if given else entries, self.seeds, self.kernels
+            ):
+                shader, dtype, math = kernel
+                yield Case(
+                    op=op, shapes=shapes, dtype=dtype, math=math, input=name, seed=seed, given=given, shader=shader
+                )

@@ -1,0 +1,39 @@
+"""Plans for the built-in kernels on an open device."""
+
+from functools import lru_cache
+from typing import Any
+
+from workbench.core.errors import unknown
+from workbench.core.hashing import hash_text
+from workbench.core.plan import TARGETS, Plan
+from workbench.core.spec import Specs, TensorSpec, parse_math
+from workbench.gl.context import Device
+from workbench.gl.templates import sources
+from workbench.ops.base import Operator
+from workbench.ops.kernels.options import Options, Schedule
+from workbench.ops.kernels.pipeline import Pipeline
+
+
+def options_for(
+    device: Device, math: str = "careful", schedule: Schedule | None = None, target: str | None = None, **more: Any
+) -> Options:
+    if target is not None and target not in TARGETS:
+        raise unknown("target", target, TARGETS)
+    return Options(parse_math(math), device.limits, target or device.target, schedule or Schedule(), **more)
+
+
+@lru_cache(maxsize=256)
+def built_in_plan(op: Operator, specs: Specs, options: Options) -> Plan:
+    return op.plan(specs, options)
+
+
+def copy_plan(device: Device, moved_bytes: int) -> Plan:
+    """A copy that reads and writes `moved_bytes` in all."""
+    specs = (TensorSpec(-(-moved_bytes // 32) * 4, "float32"),)
+    return Pipeline(specs, specs, options_for(device)).finish()
+
+
+def shader_hash(plan: Plan) -> str:
+    """Changes with the GLSL and with how it is launched."""
+    launches = [repr((step.groups, step.bindings, step.uniforms, step.uniform_blocks)) for step in plan.passes]
+    return hash_text(*sources(plan), *launches)

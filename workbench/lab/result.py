@@ -1,0 +1,100 @@
+"""The result of one case: its table row, and the arrays behind it."""
+
+import importlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench.core.blocks import Block, in_parallel
+from workbench.core.display import Displayable
+from workbench.core.errors import ArgumentError, WorkbenchError
+from workbench.core.record import COLUMNS, Record
+from workbench.core.spec import Array, Arrays, one_or_tuple
+from workbench.lab.assessment import Assessment
+from workbench.lab.case import Case
+from workbench.lab.permission import Permission
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Elements:
+    """Float64 arrays of the first output's shape."""
+
+    reference: Array
+    ulps: Array  # each element's error
+    accurate_ulps: Array  # up to here it is accurate
+    permitted_ulps: Array  # up to here it can be permitted, if it also keeps in step with its row
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result(Record, Displayable):
+    """Has each column of a results table as an attribute."""
+
+    case: Case
+    inputs: Arrays = ()
+    outputs: Arrays = ()
+    sources: tuple[str, ...] = ()
+    assessment: Assessment | None = None
+
+    @property
+    def output(self) -> Any:
+        """What the kernel wrote: an array, a tuple of them, or None if it did not run."""
+        return one_or_tuple(self.outputs) if self.outputs else None
+
+    @property
+    def record(self) -> Record:
+        """The row alone, without the arrays."""
+        return Record(**self.as_row())
+
+    @cached_property
+    def elements(self) -> Elements:
+        """The error of every element beside both bounds. Computed on first use."""
+        assessment = self.assessment
+        if assessment is None:
+            raise WorkbenchError(f"This case did not run, so it has no output: {self.reason}")
+        op, storage = assessment.op, assessment.storage
+        arrays = np.empty((4, *assessment.output.shape))
+
+        def fill(block: Block) -> None:
+            found = assessment.measure(block)
+            permission = Permission.derive(op, found.operands, self.math)
+            gap = op.accurate_gap(storage, *found.operands)
+            accurate = np.fmax(storage.accurate_ulps, 0 if gap is None else gap / found.ulp)
+            reach = np.fmax(permission.high - found.reference, found.reference - permission.low)
+            permitted = np.fmax(
+                accurate, np.fmin(reach / found.ulp + (not storage.may_flush), permission.ceiling / found.ulp)
+            )
+            for array, values in zip(arrays, (found.reference, found.ulps, accurate, permitted), strict=True):
+                array[block] = values
+
+        in_parallel(fill, assessment.blocks)
+        return Elements(*(array.reshape(self.outputs[0].shape) for array in arrays))
+
+    def save(self, folder: str | Path) -> Path:
+        """Write a reproducer: the GLSL, the arrays, the driver's details and a pytest file."""
+        return Path(importlib.import_module("workbench.views.reproducer").save(self, folder))
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        where = f" on {self.device}{' (software rendering)' if self.software else ''}" if self.device else ""
+        timing = f"\n  {self.time_us:,.1f} µs by the {self.timer}{where}" if self.timer else ""
+        return f"{self.verdict}: {self.op} {self.dims} {self.dtype}, {self.math}, {self.input}\n  {self.reason}{timing}"
+
+
+def table(results: Iterable[Record] | Record) -> "pd.DataFrame":
+    """Results, checked or judged, as a results table with a row for each."""
+    import pandas as pd
+
+    rows = [results] if isinstance(results, Record) else list(results)
+    if strays := [row for row in rows if not isinstance(row, Record)]:
+        raise ArgumentError(f"table takes results of wb.check or wb.judge, and got a {type(strays[0]).__name__}.")
+    columns = {name: pd.Series([getattr(row, name) for row in rows], dtype=kind) for name, kind in COLUMNS.items()}
+    return pd.DataFrame(columns)

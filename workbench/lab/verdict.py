@@ -1,0 +1,92 @@
+"""Turns measurements into a verdict and the sentence that explains it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workbench.core.bounds import Arithmetic
+from workbench.core.hashing import hash_arrays
+from workbench.core.record import VERDICTS
+from workbench.core.spec import Arrays
+from workbench.core.ulp import F16, FORMATS
+from workbench.gl.poison import MemoryFault
+from workbench.lab.assessment import Assessment, Element, Tally
+from workbench.lab.diagnosis import explain_memory_fault, likely_cause
+from workbench.ops.base import Operator
+
+
+@dataclass(frozen=True)
+class Judgement:
+    columns: dict[str, Any]  # the error columns of a record
+    assessment: Assessment  # of the first output
+
+
+def _describe(element: Element, dtype: str) -> str:
+    digits = 5 if dtype == "float16" else 9
+    distance = f" ({element.ulps:,.3g} ULP)" if np.isfinite(element.ulps) else ""
+    return (
+        f"Element {list(element.index)} is {element.output:.{digits}g} "
+        f"where the reference is {element.reference:.{digits}g}{distance}"
+    )
+
+
+def _conclude(assessment: Assessment, tally: Tally) -> tuple[str, str]:
+    dtype, limit = assessment.output.dtype.name, assessment.storage.accurate_ulps
+    if element := tally.worst_wrong:
+        count = f"{np.count_nonzero(assessment.wrong):,} of {tally.count:,} elements are wrong."
+        return (
+            "wrong",
+            f"{_describe(element, dtype)}: {element.why}. {count} {likely_cause(assessment, element)}".strip(),
+        )
+    notes = []
+    if element := tally.worst_inaccurate:
+        notes.append(
+            f"{_describe(element, dtype)}: over {limit:g} ULP, but within what {assessment.math} arithmetic permits."
+        )
+    if element := tally.swallowed:
+        notes.append(f"{_describe(element, dtype)}: the NaN was swallowed, which GLES allows.")
+    if notes:
+        return "permitted", " ".join(notes)
+    within = f"{limit:g} ULP" if tally.max_ulp <= limit else "the stages' limits, carried through the chain"
+    return "accurate", f"Every element is within {within}; the worst is {tally.max_ulp:.3g} ULP."
+
+
+def judge_outputs(
+    op: Operator,
+    inputs: Arrays,
+    outputs: Arrays,
+    math: str,
+    *,
+    foreign: bool,
+    uncast: Arrays | None = None,
+    faults: Sequence[MemoryFault] = (),
+) -> Judgement:
+    """`foreign` outputs come from a kernel that is not ours, and may have their own random generator."""
+    storage = FORMATS[outputs[0].dtype.name]
+    computes_in = Arithmetic.of(math).format
+    floor = 2 * max(computes_in.tiny, F16.tiny * F16.eps if storage is F16 else 0)
+    with np.errstate(all="ignore"):
+        draws, mask_fault = op.observed_draws(inputs, outputs, foreign, floor)
+        assessment = Assessment(op, inputs + draws, outputs[0], math, uncast and uncast + draws)
+        tally = assessment.tally()
+        verdict, reason = _conclude(assessment, tally)
+        for number, side in enumerate(op.side_operators, 1):
+            other = Assessment(side, inputs, outputs[number], math)
+            side_verdict, side_reason = _conclude(other, other.tally())
+            if VERDICTS.index(side_verdict) > VERDICTS.index(verdict):
+                verdict, reason = side_verdict, f"Output {number} ({side.label}): {side_reason}"
+    if mask_fault:
+        verdict, reason = "wrong", mask_fault
+    if faults:
+        verdict, reason = "wrong", explain_memory_fault(faults, inputs, outputs)
+    columns = {
+        "verdict": verdict,
+        "reason": reason,
+        "mean_ulp": tally.total_ulps / max(1, tally.count),
+        "reference_us": tally.reference_s * 1e6,
+        "output_hash": hash_arrays(*outputs),
+    }
+    copied = ("max_ulp", "max_abs", "max_rel", "error_vs_f32", "overflowed", "vanished")
+    return Judgement(columns | {name: getattr(tally, name) for name in copied}, assessment)

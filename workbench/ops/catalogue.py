@@ -1,0 +1,90 @@
+"""Finds every operator, and reads operators from text and from dictionaries."""
+
+import ast
+import importlib
+import json
+import pkgutil
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from workbench import ops
+from workbench.core.errors import ArgumentError, unknown
+from workbench.ops.activation import Activation
+from workbench.ops.activation_functions import ALIASES
+from workbench.ops.base import KINDS, Operator
+from workbench.ops.fused import Fused, fuse
+
+
+@cache
+def _import_all() -> None:
+    for module in pkgutil.iter_modules(ops.__path__):
+        importlib.import_module(f"{ops.__name__}.{module.name}")
+
+
+def kinds() -> dict[str, type[Operator]]:
+    """Every operator class by its `kind`, the users' own included."""
+    _import_all()
+    return dict(KINDS)
+
+
+def operators() -> dict[str, Operator]:
+    """A ready instance of every operator, by its label."""
+    return {op.label: op for cls in kinds().values() for op in cls.examples()}
+
+
+def _build(name: str, parameters: Mapping[str, Any]) -> Operator:
+    key = name.strip().lower().replace("-", "_")
+    if key == Fused.kind:
+        if set(parameters) != {"stages"} or not isinstance(parameters["stages"], list | tuple):
+            raise ArgumentError("A fused operator takes one key, stages, with a list of operators.")
+        return fuse(*map(parse_operator, parameters["stages"]))
+    if key in ALIASES:
+        return Activation(key, **parameters)
+    classes = {spelling: cls for kind, cls in kinds().items() for spelling in (kind, cls.__name__.lower())}
+    ready = operators()
+    if key in ready and (key not in classes or not parameters):
+        return replace(ready[key], **parameters)
+    if key in classes:
+        return classes[key](**parameters)
+    raise unknown("operator", name, [label for label in ready if "+" not in label])
+
+
+def _literal(node: ast.expr) -> Any:
+    """A number, string or tuple. A bare word is a string. Nothing is evaluated."""
+    return node.id if isinstance(node, ast.Name) else ast.literal_eval(node)
+
+
+def _from_text(text: str) -> Operator:
+    match = re.fullmatch(r"\s*([\w-]+)\s*(?:\((.*)\)|:(.*))?\s*", text, re.DOTALL)
+    try:
+        call = ast.parse(f"op({match[2] or match[3] or ''})", mode="eval").body if match else None
+        if not match or not isinstance(call, ast.Call) or call.args or not isinstance(call.func, ast.Name):
+            raise ValueError(text)
+        parameters = {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        raise ArgumentError(
+            f"{text!r} is not an operator. Write a name and any parameters by keyword, as in softmax(axis=0), "
+            "and join a chain with +."
+        ) from None
+    return _build(match[1], parameters)
+
+
+def parse_operator(value: Any) -> Operator:
+    """An operator from `gelu`, `softmax(axis=0)`, `gelu+softmax`, a table's `params`, or `op.to_dict()`."""
+    if isinstance(value, Operator):
+        return value
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        try:
+            value = json.loads(value)
+        except ValueError as error:
+            raise ArgumentError(f"The operator {value!r} is not valid JSON: {error}.") from None
+    if isinstance(value, str):
+        return fuse(*map(_from_text, re.split(r"(?<![\d.][eE])(?<![=(,])\+(?![^(]*\))", value)))
+    if isinstance(value, Mapping):
+        if "kind" not in value:
+            raise ArgumentError(f"The operator {dict(value)} needs a key 'kind', such as 'softmax'.")
+        return _build(str(value["kind"]), {key: item for key, item in value.items() if key != "kind"})
+    raise ArgumentError(f"Expected an operator such as wb.Softmax(), got {value!r}.")

@@ -1,0 +1,131 @@
+"""Dropout, forward and backward."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from workbench.core import patterns
+from workbench.core.blocks import BLOCK_ELEMENTS, in_parallel
+from workbench.core.bounds import Range, where
+from workbench.core.errors import ArgumentError
+from workbench.core.philox import philox, seed_key
+from workbench.core.spec import Array, Arrays, Shape
+from workbench.ops.base import Operator
+from workbench.ops.families import Elementwise
+from workbench.ops.kernels.pipeline import Pipeline
+from workbench.ops.kernels.stages import Argument, Operand, Position, SideOutput, Stage
+from workbench.ops.mask_statistics import unsound_mask
+from workbench.ops.parameters import Real, Whole, f32, operator
+
+
+@operator
+class Dropout(Elementwise):
+    """Zeroes each element with chance `ratio` and scales the others by 1 / (1 - ratio).
+
+    Forward draws the mask from `seed`, and also returns it unless `mask` is false.
+    Backward takes the mask as a second input, and keeps the elements where it is not 0.
+    """
+
+    kind: ClassVar[str] = "dropout"
+
+    ratio: Annotated[Real, Field(ge=0, le=1)] = 0.5
+    seed: Annotated[Whole, Field(ge=0, lt=2**64)] = 0
+    forward: bool = True
+    mask: bool = True
+
+    @property
+    def label(self) -> str:
+        return "dropout" if self.forward else "dropout_backward"
+
+    @classmethod
+    def examples(cls) -> Sequence[Operator]:
+        return [cls(), cls(forward=False)]
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return ("x",) if self.forward else ("gradient", "mask")
+
+    def output_shapes(self, *shapes: Shape) -> tuple[Shape, ...]:
+        if shapes[-1] != shapes[0]:
+            raise ArgumentError(f"The mask has shape {shapes[-1]} and the gradient {shapes[0]}. They must match.")
+        return shapes[:1] * (2 if self.forward and self.mask else 1)
+
+    @property
+    def _gain(self) -> float:
+        return 0.0 if f32(self.ratio) == 1 else 1 / (1 - f32(self.ratio))
+
+    @property
+    def _threshold(self) -> int:
+        return math.ceil(f32(self.ratio) * 2**31)
+
+    @property
+    def proportional(self) -> bool:
+        return True
+
+    def exact(self, x: Array, mask: Array) -> Array:
+        return np.where((mask != 0) & (self._gain != 0), x * self._gain, 0.0)
+
+    def formulas(self, x: Range, mask: Range) -> Sequence[Range]:
+        kept, zero = (mask.magnitude != 0) & (self._gain != 0), x.arithmetic.value(0.0)
+        chance = 1 - x.arithmetic.value(f32(self.ratio))
+        return [where(kept, scaled, zero) for scaled in (x * self._gain, x / chance)]
+
+    def draws(self, shape: Shape) -> Arrays:
+        """Element i is kept if the top 31 bits of word i % 4 of Philox counter i // 4 reach the threshold."""
+        if not self.forward:
+            return ()
+        size = math.prod(shape)
+        kept = np.empty((-(-size // 4), 4), bool)
+
+        def fill(first: int) -> None:
+            counters = np.arange(first, min(len(kept), first + BLOCK_ELEMENTS // 2))
+            words = philox((counters, 0, 0, 0), seed_key(self.seed))
+            kept[first : first + len(counters)] = words >> 1 >= self._threshold
+
+        in_parallel(fill, range(0, len(kept), BLOCK_ELEMENTS // 2))
+        return (kept.reshape(-1)[:size].reshape(shape),)
+
+    def observed_draws(self, inputs: Arrays, outputs: Arrays, foreign: bool, floor: float) -> tuple[Arrays, str]:
+        """Another generator is as good as ours, so a foreign kernel is judged by its own mask."""
+        if not self.forward:
+            return (), ""
+        (ours,) = self.draws(outputs[0].shape)
+        if not self.mask and not foreign:
+            return (ours,), ""
+        kept, known = outputs[-1] != 0, None
+        if not self.mask:
+            known = ~(np.abs(inputs[0]) < floor)  # a zero input says nothing about its mask
+        elif (stray := kept & (outputs[-1] != 1)).any():
+            return (kept,), _mask_fault(stray, outputs[-1], "and a mask holds only 0 and 1")
+        if not foreign:
+            differing = kept != ours
+            return (ours,), _mask_fault(differing, outputs[-1], "unlike Philox's") if differing.any() else ""
+        return (kept,), "" if np.array_equal(kept, ours) else unsound_mask(kept, known, f32(self.ratio))
+
+    def side_references(self, inputs: Arrays, draws: Arrays) -> Arrays:
+        return tuple(kept.astype(np.float64) for kept in draws if self.mask)
+
+    def generate(self, position: int, shape: Shape, pattern: str, random: np.random.Generator) -> Array:
+        if position:
+            return np.asarray(random.random(shape) >= self.ratio, np.float32)
+        return patterns.generate(pattern, shape, random)
+
+    def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
+        if not self.forward:
+            pipeline.stage(
+                Stage("functors/dropout.glsl", "dropout_backward", {"mask": operands[0], "gain": self._gain})
+            )
+            return
+        arguments: dict[str, Argument] = {"quad": Position.QUAD, "key": seed_key(self.seed)}
+        arguments |= {"threshold": self._threshold, "gain": self._gain}
+        if self.mask:
+            arguments["mask"] = SideOutput(side_outputs[0])
+        pipeline.stage(Stage("functors/dropout_forward.glsl", "dropout", arguments))
+
+
+def _mask_fault(places: Array, mask: Array, why: str) -> str:
+    index = tuple(int(i) for i in np.unravel_index(places.argmax(), places.shape))
+    return f"Mask element {list(index)} is {mask[index]:.6g}, {why} ({np.count_nonzero(places):,} such elements)."

@@ -1,0 +1,246 @@
+"""A linear chain of operators, computed in as few kernels as possible."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from workbench.core.blocks import Block
+from workbench.core.bounds import Arithmetic, Range, envelope
+from workbench.core.errors import ArgumentError
+from workbench.core.spec import Array, Arrays, Shape
+from workbench.core.ulp import F32, Format, flush_subnormals
+from workbench.ops.activation import Activation
+from workbench.ops.base import Operator
+from workbench.ops.dropout import Dropout
+from workbench.ops.families import Elementwise
+from workbench.ops.kernels.pipeline import Pipeline
+from workbench.ops.kernels.stages import Operand
+from workbench.ops.parameters import operator
+from workbench.ops.softmax import Softmax
+
+MAX_STAGES = 32
+T = TypeVar("T")
+
+
+def _draws(stage: Operator) -> bool:
+    return isinstance(stage, Dropout) and stage.forward
+
+
+@operator
+class Fused(Operator):
+    """Each stage's first output feeds the next stage's first input.
+
+    The chain's inputs are the first stage's, then the further inputs of each later stage.
+    Its outputs are the last stage's value, then each stage's mask.
+    """
+
+    kind: ClassVar[str] = "fused"
+
+    stages: tuple[Operator, ...]
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.stages) <= MAX_STAGES:
+            raise ArgumentError(f"a chain takes 1 to {MAX_STAGES} operators, not {len(self.stages)}")
+        for position, stage in enumerate(self.stages):
+            if stage.side_operators:
+                raise ArgumentError(f"{stage.label} with its further outputs cannot join a chain; turn them off")
+            if position and not stage.works_in_place:
+                raise ArgumentError(f"{stage.label} moves elements about, so it can only start a chain")
+
+    def __repr__(self) -> str:
+        return f"fuse({', '.join(map(repr, self.stages))})"
+
+    @property
+    def label(self) -> str:
+        return "+".join(stage.label for stage in self.stages)
+
+    @classmethod
+    def examples(cls) -> Sequence[Operator]:
+        return [fuse(Activation("gelu"), Softmax(), Dropout(0.1, mask=False))]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": self.kind, "stages": [stage.to_dict() for stage in self.stages]}
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self.stages[0].input_names[:1] + tuple(name for stage in self.stages for name in stage.input_names[1:])
+
+    def _with_inputs(self, further: Sequence[T]) -> Iterator[tuple[Operator, tuple[T, ...]]]:
+        """Each stage with its share of the inputs after the first."""
+        remaining = iter(further)
+        for stage in self.stages:
+            yield stage, tuple(islice(remaining, len(stage.input_names) - 1))
+
+    def _with_operands(self, further: Sequence[T]) -> Iterator[tuple[Operator, tuple[T, ...]]]:
+        """The same, where the inputs are followed by the draws."""
+        draws = iter(further[len(self.input_names) - 1 :])
+        for stage, own in self._with_inputs(further):
+            yield stage, own + tuple(islice(draws, int(_draws(stage))))
+
+    def output_shapes(self, *shapes: Shape) -> tuple[Shape, ...]:
+        shape, sides = shapes[0], []
+        for position, (stage, others) in enumerate(self._with_inputs(shapes[1:])):
+            produced, *more = stage.output_shapes(shape, *others)
+            if position and produced != shape:
+                raise ArgumentError(f"{stage.label} would turn shape {shape} into {produced} in the middle of a chain.")
+            shape = produced
+            sides += more
+        return shape, *sides
+
+    def row_axes(self, shape: Shape) -> tuple[int, ...]:
+        return tuple(sorted({axis for stage in self.stages for axis in stage.row_axes(shape)}))
+
+    def operands(self, inputs: Arrays, block: Block) -> Arrays:
+        (first, own), *later = self._with_operands(range(1, len(inputs)))
+        cut = dict(zip((0, *own), first.operands(tuple(inputs[i] for i in (0, *own)), block), strict=True))
+        for stage, positions in later:
+            # The value between stages is never stored, so a broadcast zero stands in for it.
+            stand_in = np.zeros((1,) * len(block))
+            cut |= zip(positions, stage.operands((stand_in, *(inputs[i] for i in positions)), block)[1:], strict=True)
+        return tuple(cut[position] for position in range(len(inputs)))
+
+    def _steps(self, operands: Arrays) -> Iterator[tuple[Operator, Arrays]]:
+        """Each stage with its exact operands."""
+        value = operands[0]
+        for position, (stage, others) in enumerate(self._with_operands(operands[1:]), 1):
+            yield stage, (value, *others)
+            if position < len(self.stages):
+                value = stage.exact(value, *others)
+
+    def exact(self, *operands: Array) -> Array:
+        *_, (last, own) = self._steps(operands)
+        return last.exact(*own)
+
+    def other_references(self, storage: Format, *operands: Array) -> Iterator[Array]:
+        """Between stages a value is an F32, so it may overflow or be flushed there too."""
+        yield from super().other_references(storage, *operands)
+        for flushes in (False, True):
+            value, affected = operands[0], False
+            for stage, others in self._with_operands(operands[1:]):
+                held = np.where(np.abs(value) >= F32.overflow, value * np.inf, value)
+                held = flush_subnormals(held) if flushes else held
+                affected = affected or not np.array_equal(held, value, equal_nan=True)
+                value = stage.exact(held, *others)
+            if affected:
+                yield value
+
+    def magnitude(self, *operands: Array) -> Array | None:
+        if type(self.stages[-1]).magnitude is Operator.magnitude:
+            return None
+        *_, (last, own) = self._steps(operands)
+        return last.magnitude(*own)
+
+    def scale(self, *operands: Array) -> Array:
+        steps = list(self._steps(operands))
+        stage, own = steps[self._last_shaping]
+        scale = stage.scale(*own)
+        for stage, own in steps[self._last_shaping + 1 :]:
+            scale = np.abs(stage.exact(scale, *own[1:]))
+        return scale
+
+    @property
+    def _last_shaping(self) -> int:
+        """The stage after which the value is only multiplied by constants."""
+        return max((i for i, stage in enumerate(self.stages) if not stage.proportional), default=0)
+
+    @property
+    def shares_row_factor(self) -> bool:
+        shaping = self.stages[self._last_shaping]
+        axes = {getattr(stage, "axis", None) for stage in self.stages if not isinstance(stage, Elementwise)}
+        return shaping.shares_row_factor and len(axes) == 1
+
+    def formulas(self, *operands: Range) -> Sequence[Range]:
+        value, arithmetic = operands[0], operands[0].arithmetic
+        for position, (stage, others) in enumerate(self._with_operands(operands[1:])):
+            own = arithmetic if position == self._last_shaping else arithmetic.unpinned()
+            value = envelope(stage.formulas(*map(own.value, (value, *others))))
+        return [value]
+
+    def accurate_gap(self, storage: Format, *operands: Array) -> Array:
+        """Each stage's own limit, carried through the later stages."""
+        gap = np.zeros(())
+        for position, (stage, own) in enumerate(self._steps(operands)):
+            exact, magnitude = stage.exact(*own), stage.magnitude(*own)
+            if position:
+                carried = stage.spread(Range(own[0] - gap, own[0] + gap, Arithmetic.exact()), *own[1:])
+                gap = np.fmax(np.fmax(carried.high - exact, exact - carried.low), 0)
+            gap = gap + storage.accurate_ulps * storage.ulp(exact if magnitude is None else magnitude)
+            if storage.may_flush:
+                gap = np.where(np.abs(exact) < storage.tiny, np.maximum(gap, np.abs(exact)), gap)
+        return gap
+
+    def broken_rows(self, reference: Array, output: Array, dtype: str) -> tuple[Array, str] | None:
+        return self.stages[-1].broken_rows(reference, output, dtype)
+
+    def draws(self, shape: Shape) -> Arrays:
+        return tuple(kept for stage in self.stages for kept in stage.draws(shape))
+
+    def observed_draws(self, inputs: Arrays, outputs: Arrays, foreign: bool, floor: float) -> tuple[Arrays, str]:
+        """A foreign mask is known where it is an output, or where its dropout ends the chain."""
+        shape, masks = outputs[0].shape, iter(outputs[1:])
+        draws: Arrays = ()
+        faults = []
+        for position, stage in enumerate(self.stages, 1):
+            if not isinstance(stage, Dropout) or not stage.forward:
+                continue
+            visible = stage.mask or position == len(self.stages)
+            feeding = inputs[0]
+            if foreign and visible and not stage.mask and position > 1:
+                feeding = replace(self, stages=self.stages[:-1]).exact_in_blocks(inputs + draws, shape)
+            own = (outputs[0], *islice(masks, int(stage.mask)))
+            kept, fault = stage.observed_draws((feeding,), own, foreign and visible, floor)
+            draws += kept
+            faults.append(fault)
+        return draws, next(filter(None, faults), "")
+
+    def side_references(self, inputs: Arrays, draws: Arrays) -> Arrays:
+        drawing = zip(filter(_draws, self.stages), draws, strict=True)
+        return tuple(mask for stage, kept in drawing for mask in stage.side_references((), (kept,)))
+
+    @property
+    def works_in_place(self) -> bool:
+        return self.stages[0].works_in_place
+
+    def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
+        masks = iter(side_outputs)
+        for stage, others in self._with_inputs(operands):
+            count = len(stage.output_shapes(pipeline.shape, *(other.spec.shape for other in others))) - 1
+            stage.lower(pipeline, others, list(islice(masks, count)))
+
+    def default_shapes(self) -> Sequence[tuple[Shape, ...]]:
+        first = self.stages[0]
+        return super().default_shapes() if first.works_in_place else first.default_shapes()
+
+    def input_shapes(self, *given: Shape) -> tuple[Shape, ...]:
+        shapes, shape = given[:1], given[0]
+        for stage, others in self._with_inputs(given[1:]):
+            own = stage.input_shapes(shape, *others)
+            shapes += own[1:]
+            if not stage.works_in_place:
+                shape = stage.output_shapes(*own)[0]
+        return shapes
+
+    def generate(self, position: int, shape: Shape, pattern: str, random: np.random.Generator) -> Array:
+        for stage, positions in self._with_inputs(range(1, len(self.input_names))):
+            if position in positions:
+                return stage.generate(1 + positions.index(position), shape, pattern, random)
+        first = self.stages[0]
+        return (
+            super().generate(0, shape, pattern, random)
+            if first.works_in_place
+            else first.generate(0, shape, pattern, random)
+        )
+
+
+def fuse(*ops: Operator) -> Operator:
+    """One operator that applies `ops` in order, with no rounding between them."""
+    for op in ops:
+        if not isinstance(op, Operator):
+            raise ArgumentError(
+                f"fuse takes operators, as in wb.fuse(wb.Activation('gelu'), wb.Softmax()); got {op!r}."
+            )
+    stages = tuple(stage for op in ops for stage in (op.stages if isinstance(op, Fused) else (op,)))
+    return stages[0] if len(stages) == 1 else Fused(stages)

@@ -1,0 +1,1 @@
+"""Turns functors and shapes into plans over the shared shader skeletons."""

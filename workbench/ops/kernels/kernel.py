@@ -1,0 +1,181 @@
+"""One fused kernel: what it reads, the stages around its skeleton, and where it writes."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.core.errors import DeviceError
+from workbench.core.plan import Binding, Pass, Template
+from workbench.core.spec import Shape
+from workbench.ops.kernels.options import Options
+from workbench.ops.kernels.stages import Operand, Stage, describe_broadcast, describe_call, read_expression
+
+Box = tuple[range, ...]
+
+
+@dataclass(frozen=True)
+class Port:
+    """A storage block as `shaders/lib/storage.glsl` declares it."""
+
+    name: str
+    dtype: str
+    writes: bool
+    gathered: bool  # it is also read one element at a time
+    masked: bool  # a store may cover only part of a quad
+    windowed: bool
+
+
+@dataclass(frozen=True)
+class Access:
+    """The flat elements of a buffer that a pass may touch. By default, all of them."""
+
+    operand: Operand
+    elements: range | None = None
+    writes: bool = False
+    gathered: bool = False
+    masked: bool = False
+
+    def binding(self, point: int, alignment: int) -> Binding:
+        spec = self.operand.spec
+        elements = self.elements or range(spec.size)
+        alignment = math.lcm(alignment, 16)
+        offset = elements.start * spec.itemsize // alignment * alignment
+        # An empty range cannot be bound; the guard zone always has room for one quad.
+        return Binding(
+            point, self.operand.name, offset, max(16, ceil_div(elements.stop * spec.itemsize, 16) * 16 - offset)
+        )
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def next_power_of_two(n: int) -> int:
+    return 1 << max(0, n - 1).bit_length()
+
+
+def halves(box: Box, fits: Callable[[Box], bool]) -> Iterator[Box]:
+    """Cuts `box`, slowest axis first, until each piece fits. Cuts fall on multiples of 4 where they can."""
+    axis = next((axis for axis, extent in enumerate(box) if len(extent) > 1), None)
+    if axis is None or fits(box):
+        yield box
+        return
+    middle = len(box[axis]) // 8 * 4 or len(box[axis]) // 2
+    for half in (box[axis][:middle], box[axis][middle:]):
+        yield from halves((*box[:axis], half, *box[axis + 1 :]), fits)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    options: Options
+    wide: bool  # the operator stores F32, so `careful` functors must be accurate to F32
+    shape: Shape
+    source: Operand | None  # None where the skeleton gathers its own inputs
+    before: tuple[Stage, ...]
+    after: tuple[Stage, ...]
+    destination: Operand
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def elements(self) -> range:
+        """The flat range of the output that must be computed: all of it, or what spans the window."""
+        window = self.options.window
+        if window is None or self.destination.name != "out0":
+            return range(self.size)
+        first = last = 0
+        for length, picked in zip(self.shape, window, strict=True):
+            first, last = first * length + picked[0], last * length + picked[-1]
+        return range(first, last + 1)
+
+    def _reads(self, writes: bool) -> list[Operand]:
+        stages = self.before + self.after if writes else self.before
+        return [*([self.source] if self.source else []), *(read for stage in stages for read in stage.reads)]
+
+    def accesses(self, elements: range, ragged: bool, writes: bool = True) -> list[Access]:
+        """What the stages touch while the skeleton covers `elements`. `ragged`: it stores parts of quads."""
+        found = [
+            Access(read, elements) if read.spec.size == self.size else Access(read, gathered=True)
+            for read in self._reads(writes)
+        ]
+        if writes:
+            written = [*(side for stage in self.before + self.after for side in stage.writes), self.destination]
+            found += [Access(operand, elements, writes=True, masked=ragged) for operand in written]
+        return found
+
+    def fits(self, accesses: Sequence[Access]) -> bool:
+        limits = self.options.limits
+        sizes = (access.binding(0, limits.offset_alignment).size or 0 for access in accesses)
+        return max(sizes) <= limits.max_block_bytes
+
+    def _stages(self, writes: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The defines and uniforms of `shaders/lib/stages.glsl`."""
+        uniforms: dict[str, Any] = {}
+        calls, broadcasts = [], []
+        for number, stage in enumerate(self.before + self.after if writes else self.before):
+            call, values = describe_call(stage, number, self.shape)
+            calls.append(call)
+            uniforms |= values
+        for read in self._reads(writes):
+            if read.spec.size != self.size:
+                broadcast, runs = describe_broadcast(read, self.shape)
+                uniforms |= {f"{read.name}_run{number}": run for number, run in enumerate(runs)}
+                broadcasts.append(broadcast)
+        defines = {
+            "before": tuple(calls[: len(self.before)]),
+            "after": tuple(calls[len(self.before) :]),
+            "broadcasts": tuple(broadcasts),
+            "source": self.source and read_expression(self.source, self.shape),
+            "destination": self.destination.name,
+            "writes": writes,
+        }
+        return defines, uniforms
+
+    def _window(self) -> dict[str, tuple[int, ...]]:
+        """Two uniforms for each axis that the window cuts."""
+        uniforms: dict[str, tuple[int, ...]] = {}
+        cuts = [(a, picked) for a, picked in enumerate(self.options.window or ()) if len(picked) != self.shape[a]]
+        for number, (axis, picked) in enumerate(cuts):
+            span = picked[-1] - picked[0] + 1
+            uniforms[f"window_axis{number}"] = math.prod(self.shape[axis + 1 :]), self.shape[axis]
+            uniforms[f"window_slice{number}"] = picked[0], span, min(span, picked.step)
+        return uniforms
+
+    def dispatch(
+        self,
+        skeleton: str,
+        accesses: Sequence[Access],
+        groups: int,
+        defines: Mapping[str, Any],
+        uniforms: Mapping[str, Any],
+        stages: bool = True,
+    ) -> Pass:
+        """A pass of `shaders/skeletons/<skeleton>.comp`. `defines` must give `local_size`."""
+        options, limits = self.options, self.options.limits
+        if not self.fits(accesses) or len(accesses) > limits.max_blocks:
+            raise DeviceError(
+                f"This case needs more than the device's {limits.max_blocks} storage blocks "
+                f"of {limits.max_block_bytes:,} bytes in one kernel. Use a smaller shape."
+            )
+        ports, bindings, values = [], [], dict(uniforms)
+        for point, access in enumerate(accesses):
+            name, spec = access.operand.name, access.operand.spec
+            windowed = options.window is not None and name.startswith("out") and spec.shape == self.shape
+            ports.append(Port(name, spec.dtype, access.writes, access.gathered, access.masked or windowed, windowed))
+            bindings.append(access.binding(point, limits.offset_alignment))
+            values[f"{name}_first"] = bindings[-1].offset // (4 * spec.itemsize)
+        window = self._window() if any(port.windowed for port in ports) else {}
+        writes = any(port.name == self.destination.name for port in ports)
+        stage_defines, stage_values = self._stages(writes) if stages else ({}, {})
+        common = {"math": options.math, "wide": self.wide, "target": options.target, "ports": tuple(ports)}
+        every = {**common, "window_axes": len(window) // 2, **stage_defines, **defines}
+        rows = ceil_div(groups, min(limits.max_groups[0], 2**30))
+        return Pass(
+            Template(f"skeletons/{skeleton}.comp", tuple(every.items())),
+            (ceil_div(groups, rows), rows, 1),
+            tuple(bindings),
+            values | window | stage_values,
+        )

@@ -1,0 +1,117 @@
+"""Passes of the row skeleton."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+
+from workbench.core.errors import ArgumentError
+from workbench.core.plan import Pass
+from workbench.core.spec import TensorSpec
+from workbench.ops.kernels.kernel import Access, Box, Kernel, ceil_div, halves, next_power_of_two
+from workbench.ops.kernels.row_schedule import RowLayout, choose_layout, subgroup_for
+from workbench.ops.kernels.stages import Operand, Rows
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """A kernel's tensor as lines cut into tiles. A box is a range each of outer, tiles and quads of columns."""
+
+    kernel: Kernel
+    rows: Rows
+    layout: RowLayout
+    length: int
+    inner: int
+
+    @property
+    def tile_count(self) -> int:
+        return ceil_div(self.length, self.layout.tile_length)
+
+    def _columns(self, box: Box) -> range:
+        return range(box[2].start * 4, min(self.inner, box[2].stop * 4))
+
+    def lines(self, box: Box) -> range:
+        columns = self._columns(box)
+        return range(box[0].start * self.inner + columns.start, box[0][-1] * self.inner + columns.stop)
+
+    def elements(self, box: Box) -> range:
+        outer, tiles, _ = box
+        columns, tile_length = self._columns(box), self.layout.tile_length
+        first = outer.start * self.length + tiles.start * tile_length
+        last = outer[-1] * self.length + min(self.length, tiles.stop * tile_length) - 1
+        straddled = 8 if self.layout.across and self.layout.unaligned else 0
+        return range(first * self.inner + columns.start, last * self.inner + columns.stop + straddled)
+
+    def statistics(self, lines: range) -> list[Access]:
+        return [Access(operand, lines, writes=True, masked=True) for operand in self.rows.statistics]
+
+    def passes(self, mode: str, box: Box, extra: Callable[[range], list[Access]]) -> Iterator[Pass]:
+        """`extra` gives what the skeleton itself touches for a range of lines."""
+        kernel, layout = self.kernel, self.layout
+
+        def accesses(piece: Box) -> list[Access]:
+            staged = kernel.accesses(self.elements(piece), layout.unaligned, writes=mode != "partial")
+            return staged + extra(self.lines(piece))
+
+        def fits(piece: Box) -> bool:
+            return kernel.fits([access for access in accesses(piece) if access.elements])
+
+        for piece in halves(box, fits):
+            groups = ceil_div(len(piece[0]) * len(piece[1]) * len(piece[2]), layout.slots)
+            defines = asdict(layout) | {"mode": mode, "row": self.rows.functor}
+            del defines["tile_length"]
+            uniforms = self.uniforms | {
+                "box_first": tuple(extent.start for extent in piece[::-1]),
+                "box_size": tuple(len(extent) for extent in piece[::-1]),
+                "group_count": groups,
+            }
+            yield kernel.dispatch("rows", accesses(piece), groups, defines, uniforms)
+
+    @property
+    def uniforms(self) -> dict[str, object]:
+        sizes = {"line_length": self.length, "inner": self.inner, "tile_length": self.layout.tile_length}
+        return {**self.rows.uniforms, **sizes, "tile_count": self.tile_count}
+
+    def combine(self, lines: range, extra: Callable[[range], list[Access]]) -> Iterator[Pass]:
+        options = self.kernel.options
+        software = options.target == "software"
+        local_size = 16 if software else 128
+        tiles_per_lane = _SOFTWARE_TILES_PER_LANE if software else 1
+        lanes = min(local_size, next_power_of_two(ceil_div(self.tile_count, tiles_per_lane)))
+        if self.tile_count > lanes * _MOST_TILES_PER_LANE:
+            raise ArgumentError(f"This schedule cuts a row of {self.length} into too many tiles. Use a larger one.")
+        defines = {"local_size": local_size, "lanes": lanes, "across": False, "mode": "combine"}
+        defines |= {"row": self.rows.functor, "subgroup": subgroup_for(options, local_size, lanes)}
+        for (piece,) in halves((lines,), lambda box: self.kernel.fits(extra(box[0]))):
+            uniforms = self.uniforms | {"first_line": piece.start, "end_line": piece.stop}
+            groups = ceil_div(len(piece), local_size // lanes)
+            yield self.kernel.dispatch("combine", extra(piece), groups, defines, uniforms, stages=False)
+
+
+_SOFTWARE_TILES_PER_LANE = 4096
+_MOST_TILES_PER_LANE = 30_000  # two loops over them stay under llvmpipe's cap
+
+
+def row_passes(kernel: Kernel, rows: Rows, temporary: Callable[[str, TensorSpec], Operand]) -> list[Pass]:
+    outer, length, inner = rows.geometry(kernel.shape)
+    lines = _Lines(kernel, rows, choose_layout(kernel.options, kernel.wide, outer, length, inner), length, inner)
+    wanted, tiles = kernel.elements, lines.tile_count
+    # Rounded down, so that a group's rows start on a quad. The window masks the extra ones.
+    first_outer = wanted.start // (length * inner) // 4 * 4
+    box = (range(first_outer, ceil_div(wanted.stop, length * inner)), range(tiles), range(ceil_div(inner, 4)))
+    if tiles == 1:
+        return list(lines.passes("whole", box, lines.statistics))
+
+    partials = temporary("partials", TensorSpec((outer * inner, tiles, 4), "float32"))
+    summaries = temporary("summaries", TensorSpec((outer * inner, 4), "float32"))
+
+    def by_line(operand: Operand, some: range, writes: bool) -> list[Access]:
+        width = operand.spec.size // (outer * inner)
+        return [Access(operand, range(some.start * width, some.stop * width), writes=writes)]
+
+    return [
+        *lines.passes("partial", box, lambda some: by_line(partials, some, True)),
+        *lines.combine(
+            lines.lines(box),
+            lambda some: by_line(partials, some, False) + by_line(summaries, some, True) + lines.statistics(some),
+        ),
+        *lines.passes("apply", box, lambda some: by_line(summaries, some, False)),
+    ]
