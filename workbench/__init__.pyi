@@ -10,7 +10,7 @@ from .lab.checking import check, judge, run
 from .lab.comparison import compare
 from .lab.configured import Kernel, configure
 from .lab.exhaustion import exhaustive
-from .lab.loading import load
+from .lab.loading import load, save
 from .lab.models import check_model
 from .lab.probing import probe
 from .lab.result import Result, table

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import moderngl
 
+from workbench.core.display import Displayable
 from workbench.core.errors import DeviceError, unknown
 from workbench.core.plan import TARGETS, Limits, Source, Template
 from workbench.gl import egl
@@ -53,7 +54,7 @@ def _read_limits(extensions: frozenset[str]) -> Limits:
     )
 
 
-class Device:
+class Device(Displayable):
     """An OpenGL ES context. GL calls go inside `with device:`, which works from any thread."""
 
     def __init__(self, context: egl.Context, selector: str) -> None:

@@ -51,6 +51,9 @@ class Case:
     shader: Shader | None = None
     schedule: Schedule = field(default_factory=Schedule)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shader", self.shader or self.op.shader)
+
     @property
     def dims(self) -> str:
         return format_shapes(*self.shapes)

@@ -1,6 +1,7 @@
 """Run, check or judge one case."""
 
 import operator
+from dataclasses import replace
 from typing import Any
 
 from workbench.core.errors import ArgumentError
@@ -14,10 +15,10 @@ from workbench.lab.evaluation import evaluate
 from workbench.lab.planning import built_in_plan, options_for
 from workbench.lab.result import Result
 from workbench.lab.shader import Shader
+from workbench.lab.tuned import ScheduleChoice, resolve_schedule
 from workbench.lab.verdict import judge_outputs
 from workbench.ops.base import Operator
 from workbench.ops.catalogue import parse_operator
-from workbench.ops.kernels.options import Schedule
 
 ARRAY_NAME = "array"  # the `input` column for arrays that came without a name
 
@@ -43,12 +44,15 @@ def run(
     *inputs: Any,
     math: str = "careful",
     device: discovery.DeviceChoice = None,
-    schedule: Schedule | None = None,
+    schedule: ScheduleChoice = None,
 ) -> Any:
     """Compute `op` on the device: numpy in, numpy of the same dtype out. Several outputs come as a tuple."""
     op, arrays = parse_operator(op), tuple(map(as_tensor, inputs))
     opened = discovery.device(device)
-    plan = built_in_plan(op, tuple(map(TensorSpec.of, arrays)), options_for(opened, math, schedule))
+    specs = tuple(map(TensorSpec.of, arrays))
+    if op.shader:
+        return one_or_tuple(op.shader.run(opened, op.shader.plan(op, specs, opened), op, arrays, False).outputs)
+    plan = built_in_plan(op, specs, options_for(opened, math, resolve_schedule(schedule, op, specs, math, opened)))
     require_memory(2 * plan.moved_bytes, f"{op.label} of {plan.inputs[0]}")
     return one_or_tuple(run_once(opened, plan, arrays))
 
@@ -72,7 +76,7 @@ def check(
     input: str | None = None,
     seed: int = 0,
     device: discovery.DeviceChoice = None,
-    schedule: Schedule | None = None,
+    schedule: ScheduleChoice = None,
 ) -> Result:
     """Run, judge and time one case.
 
@@ -82,8 +86,8 @@ def check(
     op = parse_operator(op)
     if shader is not None and not isinstance(shader, Shader):
         raise ArgumentError(f"shader must be a wb.Shader, as in wb.Shader('softmax.comp', ...), not {shader!r}.")
+    shader = shader or op.shader
     shared: dict[str, Any] = {"math": math_for(math, shader), "shader": shader, "seed": parse_seed(seed)}
-    shared["schedule"] = schedule or Schedule()
     if bool(inputs) == (shape is not None):
         raise ArgumentError(
             "Give either the input arrays or shape=, as in wb.check(op, x) or wb.check(op, shape=(8, 1000))."
@@ -94,7 +98,8 @@ def check(
         dtype = parse_dtype(dtype or (shader and shader.dtype) or "float32")
         case = Case(op=op, shapes=parse_shapes(shape), dtype=dtype, input=parse_pattern(input or "normal"), **shared)
     case.require_feasible()
-    return evaluate(case, discovery.device(device))
+    opened = discovery.device(device)
+    return evaluate(replace(case, schedule=resolve_schedule(schedule, op, case.specs, case.math, opened)), opened)
 
 
 def judge(

@@ -1,6 +1,7 @@
 """Configure once and run many times, with the data staying on the device."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -12,9 +13,10 @@ from workbench.gl.templates import sources
 from workbench.gl.tensor import Tensor
 from workbench.gl.timing import Timing, measure
 from workbench.lab.planning import built_in_plan, options_for
+from workbench.lab.tuned import ScheduleChoice, resolve_schedule
 from workbench.ops.base import Operator
 from workbench.ops.catalogue import parse_operator
-from workbench.ops.kernels.options import Options, Schedule, Window, parse_window
+from workbench.ops.kernels.options import Options, Window, parse_window
 
 _STAGED_NAMES = {"peak": "max", "tmp": "tmp", "sum": "sum"}
 
@@ -79,11 +81,19 @@ class Kernel:
             dispatcher.make_readable()
         return self.output
 
+    @contextmanager
+    def queueing(self) -> Iterator[Callable[[], None]]:
+        """Holds the device, and gives a function that queues one run with the least overhead."""
+        with self.device, borrowed(self.device, self._borrowed) as temporaries:
+            dispatcher = self._compiled()
+            yield partial(dispatcher.run, {**self._buffers, **temporaries})
+            dispatcher.make_readable()
+
     def time(self) -> Timing:
         """The warmed-up median and spread of repeated runs. In place, each run changes the data."""
-        self.run()
-        with self.device, borrowed(self.device, self._borrowed) as temporaries:
-            return measure(self.device, partial(self._compiled().run, {**self._buffers, **temporaries}))
+        with self.queueing() as work:
+            work()
+            return measure(self.device, work)
 
     def __repr__(self) -> str:
         specs = ", ".join(str(tensor.spec) for tensor in self.inputs)
@@ -97,7 +107,7 @@ def configure(
     math: str = "careful",
     local_size: Any = None,
     target: str | None = None,
-    schedule: Schedule | None = None,
+    schedule: ScheduleChoice = None,
     staged: bool = False,
 ) -> Kernel:
     """Bind `op` to tensors. `out=None` allocates the outputs, and an input given as `out` works in place.
@@ -121,6 +131,7 @@ def configure(
         if output is not None and output in given[:position]:
             raise ArgumentError("Two outputs cannot share a tensor.")
     device, specs = inputs[0].device, op.outputs(*(tensor.spec for tensor in inputs))
-    options = options_for(device, math, (schedule or Schedule()).with_local_size(local_size), target, staged=staged)
+    chosen = resolve_schedule(schedule, op, tuple(tensor.spec for tensor in inputs), math, device)
+    options = options_for(device, math, chosen.with_local_size(local_size), target, staged=staged)
     given += (None,) * (len(specs) - len(given))
     return Kernel(op, inputs, tuple(t or Tensor(spec, device) for t, spec in zip(given, specs, strict=True)), options)

@@ -195,6 +195,11 @@ class Operator(Displayable, ABC):
         """Add this operator's steps. The pipeline holds the first input; `operands` are the others."""
 
     @property
+    def shader(self) -> Any:
+        """The `wb.Shader` that a user's own operator runs on. Built-in operators have none: they lower to plans."""
+        return None
+
+    @property
     def works_in_place(self) -> bool:
         return False
 
