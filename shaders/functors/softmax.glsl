@@ -42,7 +42,7 @@ vec4 row_term(vec4 x, Anchor anchor, bvec4 inside) {
     exponent_of(x, anchor.peak, high, low);
     ivec4 k;
     vec4 p = exp_parts(high, low, k), scale = power_of_two(k + 64);
-    return mix(p * scale + scale, vec4(0.0), lessThan(high, vec4(-130.0)));
+    return mix(fma(p, scale, scale), vec4(0.0), lessThan(high, vec4(-130.0)));
 }
 
 vec4 rebased(vec4 sum, vec4 from, vec4 to) {

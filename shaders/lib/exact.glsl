@@ -1,5 +1,5 @@
-// Sums and products kept as two floats, high + low. Nothing here relies on a fused multiply-add,
-// which Mesa's software drivers do not have.
+// Sums and products kept as two floats, high + low. `precise` stops the compiler from fusing
+// anything that feeds it, so fma is written out for speed. Nothing relies on it being fused: on Mesa it is not.
 
 // The leading 12 bits: the product of two such numbers is exact.
 vec4 head(vec4 x) { return uintBitsToFloat(floatBitsToUint(x) & 0xFFFFF000u); }
@@ -19,5 +19,5 @@ void multiply_pair(inout vec4 high, inout vec4 low, vec4 b) {
     precise vec4 a_tail = (high - a_head) + low;
     precise vec4 b_tail = b - b_head;
     high = a_head * b_head;
-    low = a_head * b_tail + a_tail * b;
+    low = fma(a_head, b_tail, a_tail * b);
 }

@@ -7,12 +7,14 @@ vec4 exp_parts(vec4 high, vec4 low, out ivec4 k) {
     vec4 whole = roundEven((high + low) * 1.44269504);
     k = ivec4(whole);
     // ln 2 in two pieces. The first has 9 bits, so its product and the difference are exact.
-    precise vec4 reduced = high - whole * 0.693359375;
-    vec4 correction = low + whole * 2.12194440e-4;
-    precise vec4 r = reduced + correction;
+    precise vec4 reduced = fma(whole, vec4(-0.693359375), high);
+    precise vec4 r = reduced + fma(whole, vec4(2.12194440e-4), low);
     // A minimax fit of exp(r) - 1 on |r| < 0.348, with relative error 1.4e-8.
-    vec4 tail = (((0.00138824702 * r + 0.00836678803) * r + 0.0416672085) * r + 0.166665416) * r + 0.499999981;
-    return r * r * tail + r;
+    vec4 tail = vec4(0.00138824702);
+{% for coefficient in (0.00836678803, 0.0416672085, 0.166665416, 0.499999981) %}
+    tail = fma(tail, r, vec4({{ coefficient }}));
+{% endfor %}
+    return fma(r * r, tail, r);
 }
 
 // factor * exp(high + low), for high <= 0. The result may be normal where the exponential alone is not.

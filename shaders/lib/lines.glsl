@@ -1,5 +1,10 @@
 {# Where a tile's elements lie. The tensor is outer × length × inner, and a tile is a stretch of one line. #}
-uniform uint line_length, inner, tile_length, tile_count;
+{% if bundle %}
+const uint line_length = {{ bundle.length }}u, tile_length = line_length;
+{% else %}
+uniform uint line_length, tile_length;
+{% endif %}
+uniform uint inner, tile_count;
 uniform uvec3 box_first, box_size;  // this dispatch's share of (quads of columns, tiles, outer)
 uniform uint group_count;
 
@@ -8,13 +13,9 @@ uint line, tile;
 uint begin, count;  // the flat index of the tile's first element, and its length
 bvec4 real;  // false for spare invocations, which redo the last tile and write nothing
 
-// False for a whole spare group.
-bool locate() {
-    if (group_index() >= group_count) return false;
-    // The last pass walks backwards, to start on what the first left in the cache.
-    group = {{ "group_count - 1u - group_index()" if mode == "apply" else "group_index()" }};
-    uint job = group * SLOTS + SLOT, jobs = box_size.x * box_size.y * box_size.z;
-    real = bvec4(job < jobs);
+void locate(uint job) {
+    uint jobs = box_size.x * box_size.y * box_size.z;
+    real = bvec4({{ "true" if local_size == lanes and not bundle else "job < jobs" }});
     job = min(job, jobs - 1u);
 {% if across %}
     uint column = (box_first.x + job % box_size.x) * 4u;
@@ -36,14 +37,14 @@ bool locate() {
 {% else %}
     line = outer;
 {% endif %}
-    return true;
 }
 
 // An invocation visits places LANE, LANE + LANES, ... of its tile. Each place holds four values.
+// The plan knows which visits are `solid`, wholly inside the tile: they need no mask and no clamp.
 {% if across %}
 uint place_count() { return count; }
-bvec4 inside(uint place) { return bvec4(place < count); }
-uint index_at(uint place) { return begin + min(place, count - 1u) * inner; }
+bvec4 covered(uint place) { return bvec4(place < count); }
+uint index_at(uint place) { return begin + place * inner; }
 {% if unaligned %}
 
 // Four neighbouring columns straddle two quads. These give the values from `by` places on.
@@ -72,57 +73,56 @@ void write_place(uint place, vec4 y, bvec4 wanted) {
 {% else %}
 uint quad_at(uint place) { return index_at(place) >> 2; }
 {% endif %}
-{% elif via_shared %}
+{% elif bundle %}
 // Short rows that do not start on quads pass through shared memory, so that every access to the tensor is wide.
-shared highp float rows[LOCAL_SIZE * {{ 4 * held }}u + 4u];
+// A slot takes a bundle of {{ bundle.rows }} rows, which ends on a quad. With one plane for each component,
+// neighbouring slots are an odd number of words apart, so they never meet in a bank.
+const uint BUNDLE_QUADS = {{ bundle.quads }}u, PLANE = LOCAL_SIZE * {{ bundle.copies }}u + {{ lanes * held }}u;
+shared highp float planes[4u * PLANE];
+uint turn;  // which row of its bundle the slot is on
 
-bvec4 inside(uint place) { return lessThan(elements_of(place), uvec4(count)); }
+uint place_count() { return {{ lanes * held }}u; }
+bvec4 covered(uint place) { return lessThan(elements_of(place), uvec4(line_length)); }
 
-uint group_begin() { return (box_first.z + group * SLOTS) * line_length; }
-uint group_end() { return (box_first.z + min(box_size.z, (group + 1u) * SLOTS)) * line_length; }
-
-void copy_rows(bool inwards) {
-{% for i in range(held) %}
-    {
-        uint own = {{ i }}u * LOCAL_SIZE + INVOCATION, quad = (group_begin() >> 2) + own;
-        bvec4 wanted = lessThan(elements_of(quad), uvec4(group_end()));
-        quad = min(quad, (group_end() - 1u) >> 2);
-        uvec4 at = elements_of(own);
-        if (inwards) {
-            vec4 x = read_input(quad, wanted);
-            rows[at.x] = x.x, rows[at.y] = x.y, rows[at.z] = x.z, rows[at.w] = x.w;
-        } else {
-            write_output(quad, vec4(rows[at.x], rows[at.y], rows[at.z], rows[at.w]), wanted);
-        }
-    }
+uvec4 in_planes(uint place) {
+    uvec4 offset = turn * line_length + uvec4(0u, 1u, 2u, 3u);
+    return (offset & 3u) * PLANE + (offset >> 2) + SLOT * BUNDLE_QUADS + place;
+}
+vec4 from_planes(uvec4 at) { return vec4(planes[at.x], planes[at.y], planes[at.z], planes[at.w]); }
+void to_planes(uvec4 at, vec4 x, bvec4 wanted) {
+{% for part in "xyzw" %}
+    if (wanted.{{ part }}) planes[at.{{ part }}] = x.{{ part }};
 {% endfor %}
 }
 
-vec4 read_place(uint place, bvec4 wanted) {
-    uvec4 at = SLOT * line_length + elements_of(place);
-    return vec4(rows[at.x], rows[at.y], rows[at.z], rows[at.w]);
-}
+vec4 read_place(uint place, bvec4 wanted) { return from_planes(in_planes(place)); }
+void write_place(uint place, vec4 y, bvec4 wanted) { to_planes(in_planes(place), y, wanted); }
 
-void write_place(uint place, vec4 y, bvec4 wanted) {
-    uvec4 at = SLOT * line_length + elements_of(place);
-{% for part in "xyzw" %}
-    if (wanted.{{ part }}) rows[at.{{ part }}] = y.{{ part }};
+void copy_bundles(bool inwards) {
+    const uint ROWS = SLOTS * {{ bundle.rows }}u;
+    uint first = (box_first.z + group * ROWS) * line_length >> 2;
+    uint end = (box_first.z + min(box_size.z, (group + 1u) * ROWS)) * line_length;
+{% for i in range(bundle.copies) %}
+    {
+        uint own = {{ i }}u * LOCAL_SIZE + INVOCATION, quad = min(first + own, (end - 1u) >> 2);
+        bvec4 wanted = {{ "lessThan(elements_of(first + own), uvec4(end))" if ragged else "bvec4((first + own) * 4u < end)" }};
+        uvec4 at = own + uvec4(0u, 1u, 2u, 3u) * PLANE;
+        if (inwards) to_planes(at, read_input(quad, wanted), bvec4(true));
+        else write_output(quad, from_planes(at), wanted);
+    }
 {% endfor %}
 }
 {% elif unaligned %}
 // Loads stay whole quads. The first and last also hold elements of other rows, which are masked.
 uint place_count() { return ((begin + count + 3u) >> 2) - (begin >> 2); }
-bvec4 inside(uint place) { return lessThan(elements_of(place) - (begin & 3u), uvec4(count)); }
-uint quad_at(uint place) { return (begin >> 2) + min(place, place_count() - 1u); }
-{% elif full %}
-bvec4 inside(uint place) { return bvec4(true); }
+bvec4 covered(uint place) { return lessThan(elements_of(place) - (begin & 3u), uvec4(count)); }
 uint quad_at(uint place) { return (begin >> 2) + place; }
 {% else %}
 uint place_count() { return count >> 2; }
-bvec4 inside(uint place) { return bvec4(place < place_count()); }
-uint quad_at(uint place) { return (begin >> 2) + min(place, place_count() - 1u); }
+bvec4 covered(uint place) { return bvec4(place < place_count()); }
+uint quad_at(uint place) { return (begin >> 2) + place; }
 {% endif %}
-{% if not via_shared and not (across and unaligned) %}
+{% if not bundle and not (across and unaligned) %}
 
 vec4 read_place(uint place, bvec4 wanted) { return read_input(quad_at(place), wanted); }
 {% if writes %}

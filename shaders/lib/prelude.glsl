@@ -6,6 +6,7 @@
 #extension GL_OES_gpu_shader5 : enable
 #else
 #define precise
+#define fma(a, b, c) ((a) * (b) + (c))
 #endif
 {% if subgroup | default(0) %}
 #extension GL_KHR_shader_subgroup_basic : require

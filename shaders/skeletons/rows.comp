@@ -1,7 +1,8 @@
 {#
 Row reductions. In mode "whole" a tile is a whole line. A longer line takes three passes: "partial"
 reduces each tile, combine.comp joins the tiles, and "apply" writes the output.
-An invocation holds its first `held` places in registers, and if it `streams`, rereads the others.
+An invocation keeps its first `held` places in registers and the next `parked` in shared memory.
+If it `streams`, it reads the others again for each sweep.
 #}
 {{ use("lib/prelude.glsl") }}
 {{ use("lib/stages.glsl") }}
@@ -12,23 +13,49 @@ An invocation holds its first `held` places in registers, and if it `streams`, r
 {% if end - first == 1 %}row_sums(term{{ first }}){% else -%}
 add_sums({{ pairwise(first, (first + end) // 2) }}, {{ pairwise((first + end) // 2, end) }}){% endif %}
 {%- endmacro %}
-{% set streamed = "for (uint place = LANE + " ~ held ~ "u * LANES; place < place_count(); place += LANES)" %}
+{% set kept = held + parked %}
+{% set streamed = "for (uint place = LANE + " ~ kept ~ "u * LANES; place < place_count(); place += LANES)" %}
+{% macro lot(i) %}lots[{{ i - held }}u * LOCAL_SIZE + INVOCATION]{% endmacro %}
+{% if parked %}
 
-bvec4 owned(uint place) { return both(real, inside(place)); }
+shared highp vec4 lots[{{ parked }}u * LOCAL_SIZE];
+{% endif %}
 
-vec4 fetch(uint place, bool last_visit) {
-    return mix(vec4(ROW_PADDING), row_enter(read_place(place, both(bvec4(last_visit), owned(place)))), inside(place));
+struct Visit {
+    uint place;
+    bvec4 inside;
+};
+
+Visit visit(uint place, bool solid) {
+    return solid ? Visit(place, bvec4(true)) : Visit({{ "place" if bundle else "min(place, place_count() - 1u)" }}, covered(place));
 }
 
-void main() {
-    if (!locate()) return;
-{% if via_shared %}
-    copy_rows(true);
-    synchronize();
+vec4 fetch(Visit at, bool last_time) {
+    vec4 x = read_place(at.place, both(bvec4(last_time), both(real, at.inside)));
+    return mix(vec4(ROW_PADDING), row_enter(x), at.inside);
+}
+{% if writes %}
+
+void finish(Visit at, vec4 x, vec4 term, mat4 summary) {
+    write_place(at.place, row_finish(x, term, summary), both(real, at.inside));
+}
 {% endif %}
+
+// The first sweep, which finds the anchor.
+void survey(inout Anchor anchor, vec4 x) {
+    anchor.peak = max(anchor.peak, row_height(x));
+{% if row.centred %}
+    highp float share = 1.0 / float(count);
+    anchor.centre = ADD(anchor.centre, x * share);
+{% endif %}
+}
+
+void work_on_tile() {
+{% for i in range(kept) %}
+    Visit at{{ i }} = visit(LANE + {{ i }}u * LANES, {{ "true" if i in solid else "false" }});
+{% endfor %}
 {% for i in range(held) %}
-    uint place{{ i }} = LANE + {{ i }}u * LANES;
-    vec4 x{{ i }} = fetch(place{{ i }}, true);
+    vec4 x{{ i }} = fetch(at{{ i }}, true);
 {% endfor %}
 
 {% if mode == "apply" %}
@@ -37,38 +64,37 @@ void main() {
     summary = transpose(summary);
     Anchor anchor = row_anchor(summary);
 {% else %}
-    Anchor anchor = Anchor(vec4(0.0), vec4(0.0));
+    Anchor anchor = Anchor(row_height(vec4(ROW_PADDING)), vec4(0.0));
+{% for i in range(held, kept) %}
+    vec4 x{{ i }} = fetch(at{{ i }}, true);
+    {{ lot(i) }} = x{{ i }};
+{% endfor %}
 {% if row.peaked or row.centred %}
-    vec4 peak = row_height(vec4(ROW_PADDING)), centre = vec4(0.0);
-    highp float share = 1.0 / float(count);
-{% for i in range(held) %}
-    peak = max(peak, row_height(x{{ i }}));
-{% if row.centred %}
-    centre = ADD(centre, x{{ i }} * share);
-{% endif %}
+{% for i in range(kept) %}
+    survey(anchor, x{{ i }});
 {% endfor %}
 {% if streams %}
-    {{ streamed }} {
-        vec4 x = fetch(place, false);
-        peak = max(peak, row_height(x));
-{% if row.centred %}
-        centre = ADD(centre, x * share);
+    {{ streamed }}
+        survey(anchor, fetch(visit(place, false), false));
 {% endif %}
-    }
-{% endif %}
-    anchor = Anchor({{ "line_max(peak)" if row.peaked else "vec4(0.0)" }}, {{ "R(line_centre(centre))" if row.centred else "centre" }});
+    anchor = Anchor({{ "line_max(anchor.peak)" if row.peaked else "vec4(0.0)" }}, {{ "R(line_centre(anchor.centre))" if row.centred else "vec4(0.0)" }});
 {% endif %}
 {% endif %}
 
 {% for i in range(held) %}
-    vec4 term{{ i }} = row_term(x{{ i }}, anchor, inside(place{{ i }}));
+    vec4 term{{ i }} = row_term(x{{ i }}, anchor, at{{ i }}.inside);
 {% endfor %}
 {% if mode != "apply" %}
-    mat2x4 sums = {{ pairwise(0, held) if held else "mat2x4(0.0)" }};
+{% for i in range(held, kept) %}
+    vec4 term{{ i }} = row_term({{ lot(i) }}, anchor, at{{ i }}.inside);
+{% endfor %}
+    mat2x4 sums = {{ pairwise(0, kept) if kept else "mat2x4(0.0)" }};
 {% if streams %}
     mat2x4 lost = mat2x4(0.0);
-    {{ streamed }}
-        accumulate(sums, lost, row_sums(row_term(fetch(place, false), anchor, inside(place))));
+    {{ streamed }} {
+        Visit at = visit(place, false);
+        accumulate(sums, lost, row_sums(row_term(fetch(at, false), anchor, at.inside)));
+    }
 {% endif %}
     sums = line_sums(sums);
 {% endif %}
@@ -88,17 +114,40 @@ void main() {
 {% endif %}
 {% endif %}
 {% for i in range(held) %}
-    write_place(place{{ i }}, row_finish(x{{ i }}, term{{ i }}, summary), owned(place{{ i }}));
+    finish(at{{ i }}, x{{ i }}, term{{ i }}, summary);
+{% endfor %}
+{% for i in range(held, kept) %}
+    finish(at{{ i }}, {{ lot(i) }}, row_term({{ lot(i) }}, anchor, at{{ i }}.inside), summary);
 {% endfor %}
 {% if streams %}
     {{ streamed }} {
-        vec4 x = fetch(place, true);
-        write_place(place, row_finish(x, row_term(x, anchor, inside(place)), summary), owned(place));
+        Visit at = visit(place, false);
+        vec4 x = fetch(at, true);
+        finish(at, x, row_term(x, anchor, at.inside), summary);
     }
 {% endif %}
-{% if via_shared %}
-    synchronize();
-    copy_rows(false);
 {% endif %}
+}
+
+void main() {
+    if (group_index() >= group_count) return;
+{% if mode == "apply" %}
+    group = group_count - 1u - group_index();  // backwards, to start on what the first pass left in the cache
+{% else %}
+    group = group_index();
+{% endif %}
+{% if bundle %}
+    copy_bundles(true);
+    synchronize();
+{% for turn in range(bundle.rows) %}
+    turn = {{ turn }}u;
+    locate((group * SLOTS + SLOT) * {{ bundle.rows }}u + turn);
+    work_on_tile();
+{% endfor %}
+    synchronize();
+    copy_bundles(false);
+{% else %}
+    locate(group * SLOTS + SLOT);
+    work_on_tile();
 {% endif %}
 }

@@ -67,6 +67,7 @@ def run_guarded(device: Device, plan: Plan, inputs: Arrays, timed: bool = True) 
             faults += poison.trespasses(plan, buffers, inputs, word)
         faults += poison.differences(plan, *runs)
         timing = measure(device, partial(dispatcher.run, buffers)) if timed and plan.passes else None
+        dispatcher.make_readable()
     return Outcome(runs[0], tuple(faults), timing, compile_s * 1e6, upload_s * 1e6, download_s * 1e6)
 
 

@@ -20,12 +20,18 @@ class Schedule:
     local_size: int | None = None  # invocations in a work group
     lanes: int | None = None  # invocations that share a row; a power of two
     held: int | None = None  # groups of four elements that an invocation keeps in registers
+    parked: int | None = None  # further groups of four that it keeps in shared memory
     split: bool | None = None  # spread each row over several groups, in three passes
     via_shared: bool | None = None  # pass short rows through shared memory
     subgroups: bool | None = None  # reduce with subgroup shuffles, where the device has them
 
     def __post_init__(self) -> None:
-        for name, least, most in (("local_size", 1, 2**16), ("lanes", 1, 2**16), ("held", 0, _MOST_HELD)):
+        for name, least, most in (
+            ("local_size", 1, 2**16),
+            ("lanes", 1, 2**16),
+            ("held", 0, _MOST_HELD),
+            ("parked", 0, _MOST_HELD),
+        ):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int) and least <= value <= most):
                 raise ArgumentError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")

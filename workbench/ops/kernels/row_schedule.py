@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from workbench.ops.kernels.kernel import ceil_div, next_power_of_two
 from workbench.ops.kernels.options import Options
@@ -12,23 +13,35 @@ _FEW_ROWS = 128  # with fewer, a group for each row leaves most of a desktop GPU
 
 
 @dataclass(frozen=True)
+class Bundle:
+    """The fewest short rows that end on a quad."""
+
+    length: int
+    rows: int
+    quads: int
+    copies: int  # quads that each invocation moves in and out of shared memory
+
+
+@dataclass(frozen=True)
 class RowLayout:
-    """A schedule with every choice made."""
+    """A schedule with every choice made. Its fields are the row skeleton's defines."""
 
     local_size: int
     lanes: int
     held: int
-    streams: bool  # the tile is longer than what the lanes hold
     tile_length: int
     across: bool
-    unaligned: bool
-    via_shared: bool
-    full: bool  # the lanes hold exactly one row, so nothing is masked
+    unaligned: bool  # lines do not start on quads
+    ragged: bool  # stores may cover part of a quad
     subgroup: int
+    solid: range  # the steps at which every lane is wholly inside its tile
+    parked: int = 0
+    streams: bool = False  # the tile is longer than what the lanes keep
+    bundle: Bundle | None = None
 
     @property
-    def slots(self) -> int:
-        return self.local_size // self.lanes
+    def tiles_per_group(self) -> int:
+        return self.local_size // self.lanes * (self.bundle.rows if self.bundle else 1)
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,7 @@ class _Preference:
     local_size: int
     lanes: int
     most_held: int
+    most_parked: int = 0
     split: bool = False
     via_shared: bool = False
 
@@ -58,11 +72,17 @@ def _preferred(options: Options, wide: bool, outer: int, length: int, inner: int
         lanes = min(next_power_of_two(ceil_div(places, _MOST_HELD)), max(1, local_size // columns))
         return _Preference(local_size, lanes, _MOST_HELD, split=places > lanes * _MOST_HELD)
     if length % 4 and length < 128:
-        return _Preference(min(most, 128), next_power_of_two(ceil_div(length, 16)), 4, via_shared=True)
-    lanes = min(most, next_power_of_two(ceil_div(places, 4 if wide else _MOST_HELD)))
-    if places > 2 * most * _MOST_HELD or (places > most * _MOST_HELD and outer < _FEW_ROWS):
-        return _Preference(min(most, 256), min(most, 256), 4 if wide else _MOST_HELD, split=True)
-    return _Preference(max(lanes, min(most, 128)), lanes, _MOST_HELD)
+        lanes = next_power_of_two(ceil_div(length // math.gcd(length, 4), _MOST_HELD))
+        return _Preference(64, lanes, _MOST_HELD, via_shared=True)
+    if places <= most * _MOST_HELD:
+        lanes = min(most, next_power_of_two(ceil_div(places, 2 if wide else 4)))
+        return _Preference(max(lanes, min(most, 128)), lanes, _MOST_HELD)
+    # Half as many invocations get twice the registers each, and spend fewer of them on anything but the row.
+    lanes, most_held = most // 2, 20
+    most_parked = options.limits.shared_bytes // (16 * lanes) - 1
+    if options.target == "desktop" and outer >= _FEW_ROWS and places <= lanes * (most_held + most_parked):
+        return _Preference(lanes, lanes, most_held, most_parked)
+    return _Preference(min(most, 256), min(most, 256), 4, split=True)
 
 
 def subgroup_for(options: Options, local_size: int, lanes: int) -> int:
@@ -72,45 +92,64 @@ def subgroup_for(options: Options, local_size: int, lanes: int) -> int:
     return size if allowed and size and local_size % size == 0 and 1 < lanes <= size * size else 0
 
 
+def _bundled(options: Options, local_size: int, lanes: int, outer: int, length: int) -> RowLayout | None:
+    """None where the rows do not fit in registers and shared memory."""
+    rows, held = 4 // math.gcd(length, 4), ceil_div(length, 4 * lanes)
+    bundle = Bundle(length, rows, rows * length // 4, ceil_div(rows * length // 4, lanes))
+    shared_bytes = 16 * (local_size * bundle.copies + lanes * held) + 4 * local_size
+    subgroup = subgroup_for(options, local_size, lanes)
+    # Across subgroups, a reduction's scratch serves one row for each dispatch.
+    if held > _MOST_HELD or shared_bytes > options.limits.shared_bytes or lanes > (subgroup or lanes):
+        return None
+    ragged = outer * length % 4 != 0 or options.window is not None
+    solid = range(length // (4 * lanes))
+    return RowLayout(local_size, lanes, held, length, False, True, ragged, subgroup, solid, bundle=bundle)
+
+
 def choose_layout(options: Options, wide: bool, outer: int, length: int, inner: int) -> RowLayout:
     """The preferred layout, with the schedule's settings applied as far as they can be."""
     asked, limits = options.schedule, options.limits
     preferred = _preferred(options, wide, outer, length, inner)
+
+    def setting(name: str, default: Any) -> Any:
+        return default if getattr(asked, name) is None else getattr(asked, name)
+
     local_size = options.local_size(max(preferred.local_size, asked.lanes or 1))
-    across, unaligned = inner > 1, (inner if inner > 1 else length) % 4 != 0
-    lanes = math.gcd(asked.lanes or preferred.lanes, local_size)
-    if local_size * (16 if across else 4) > limits.shared_bytes:
-        lanes = 1
-    most_held = preferred.most_held if asked.held is None else asked.held
+    across, scratch_bytes = inner > 1, local_size * (16 if inner > 1 else 4)
+    lanes = math.gcd(setting("lanes", preferred.lanes), local_size) if scratch_bytes <= limits.shared_bytes else 1
+    wants_bundles = setting("via_shared", preferred.via_shared) and not (across or asked.split)
+    if wants_bundles and (bundled := _bundled(options, local_size, lanes, outer, length)):
+        return bundled
 
-    via_shared = (
-        (preferred.via_shared if asked.via_shared is None else asked.via_shared)
-        and not (across or asked.split)
-        and local_size // lanes % 4 == 0
-        and length <= 4 * lanes * most_held
-        and 16 * local_size * (ceil_div(length, 4 * lanes) + 1) <= limits.shared_bytes
-    )
-    places = ceil_div(length, 4) if via_shared else _places(length, inner)
-    held = min(most_held, ceil_div(places, lanes))
-
+    unaligned, places = (inner if across else length) % 4 != 0, _places(length, inner)
+    held = min(setting("held", preferred.most_held), ceil_div(places, lanes))
     # A tile must fit a storage block, even where its elements lie far apart.
     fitting = max(1, limits.max_block_bytes // (16 * inner))
-    tile_length = length
-    split = preferred.split if asked.split is None else asked.split
-    if not via_shared and (split or places > lanes * _MOST_STEPS or length > fitting):
+    tile_length, parked = length, 0
+    if setting("split", preferred.split) or places > lanes * _MOST_STEPS or length > fitting:
         tile_places = lanes * (held or _MOST_STEPS)
-        tile_length = min(length, fitting, tile_places if across else 4 * max(1, tile_places - unaligned))
+        longest = min(fitting, tile_places if across else 4 * max(1, tile_places - unaligned))
+        # Tiles of nearly one length, so that the last has as many solid steps as the others.
+        even = ceil_div(length, ceil_div(length, longest))
+        tile_length = min(length, longest, even if across else ceil_div(even, 4) * 4)
         places = tile_length if across else ceil_div(tile_length, 4) + unaligned
+    else:
+        room = max(0, limits.shared_bytes - scratch_bytes) // (16 * local_size)
+        parked = min(setting("parked", preferred.most_parked), room, ceil_div(places, lanes) - held)
+    shortest = length - (ceil_div(length, tile_length) - 1) * tile_length
+    solid_steps = min(held + parked, (shortest if across else shortest // 4) // lanes)
+    # One software program serves every small size, since compiling there takes longer than most runs.
+    unaligned = unaligned or (not held and not across and outer * length < 2**16)
     return RowLayout(
         local_size,
         lanes,
         held,
-        streams=places > lanes * held,
-        tile_length=tile_length,
-        across=across,
-        # One software program serves every small size, since compiling there takes longer than most runs.
-        unaligned=unaligned or (not held and outer * length * inner < 2**16 and not across),
-        via_shared=bool(via_shared),
-        full=not across and tile_length == 4 * lanes * held and length % tile_length == 0,
+        tile_length,
+        across,
+        unaligned,
+        ragged=unaligned,
         subgroup=0 if across else subgroup_for(options, local_size, lanes),
+        solid=range(unaligned and not across, solid_steps),
+        parked=parked,
+        streams=places > lanes * (held + parked),
     )

@@ -1,7 +1,7 @@
 """Passes of the row skeleton."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from workbench.core.errors import ArgumentError
 from workbench.core.plan import Pass
@@ -48,15 +48,15 @@ class _Lines:
         kernel, layout = self.kernel, self.layout
 
         def accesses(piece: Box) -> list[Access]:
-            staged = kernel.accesses(self.elements(piece), layout.unaligned, writes=mode != "partial")
+            staged = kernel.accesses(self.elements(piece), layout.ragged, writes=mode != "partial")
             return staged + extra(self.lines(piece))
 
         def fits(piece: Box) -> bool:
             return kernel.fits([access for access in accesses(piece) if access.elements])
 
         for piece in halves(box, fits):
-            groups = ceil_div(len(piece[0]) * len(piece[1]) * len(piece[2]), layout.slots)
-            defines = asdict(layout) | {"mode": mode, "row": self.rows.functor}
+            groups = ceil_div(len(piece[0]) * len(piece[1]) * len(piece[2]), layout.tiles_per_group)
+            defines = vars(layout) | {"mode": mode, "row": self.rows.functor}
             del defines["tile_length"]
             uniforms = self.uniforms | {
                 "box_first": tuple(extent.start for extent in piece[::-1]),
