@@ -1,13 +1,35 @@
-"""One row of a results table."""
+"""One row of a results table.
 
-from dataclasses import dataclass, fields
+These columns are the store's format. Add new ones with a default; never rename one or change its type or meaning.
+"""
+
+import time
+from dataclasses import dataclass, field, fields
+from functools import cache
 from math import nan
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from workbench.core.hashing import hash_text
 from workbench.core.version import __version__
 
 VERDICTS = ("accurate", "permitted", "wrong", "error")  # from best to worst
 OK_VERDICTS = VERDICTS[:2]
+PART_COLUMNS = ("node", "stage")  # text columns that only the tables of models and of staged kernels have
+
+
+@cache
+def code_hash() -> str:
+    """Of the code that makes inputs and verdicts. Installs from git share a version, and numpy's streams may change."""
+    package = Path(__file__).parents[1]
+    modules = sorted(path for layer in ("core", "gl", "lab", "ops") for path in (package / layer).rglob("*.py"))
+    return hash_text(np.__version__, *(path.read_text("utf-8") for path in modules))
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +80,8 @@ class Record:
     driver: str = ""
     host: str = ""
     version: str = __version__
+    code_hash: str = field(default_factory=code_hash)
+    measured_at: str = field(default_factory=_now)
 
     @property
     def ok(self) -> bool:

@@ -1,0 +1,80 @@
+"""One immutable Parquet file of results: its schema, its format version, and how it is written and read."""
+
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from math import nan
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from workbench.core.errors import WorkbenchError
+from workbench.core.record import COLUMNS, PART_COLUMNS
+from workbench.core.version import __version__
+
+FORMAT = 1
+_FORMAT_KEY = b"workbench_format"
+
+_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+_BLANKS = {str: "", float: nan, int: 0, bool: False}
+_KINDS = COLUMNS | dict.fromkeys(PART_COLUMNS, str)
+SCHEMA = pa.schema([(name, _TYPES[kind]) for name, kind in _KINDS.items()], {_FORMAT_KEY: str(FORMAT)})
+REQUIRED = ("case_id", "op", "params", "dtype", "math", "dims", "input", "seed", "shader", "verdict")
+
+
+class NewerFormatError(WorkbenchError):
+    """A later release wrote the file, and its columns may mean something else."""
+
+
+def conform(rows: pa.Table) -> pa.Table:
+    """`rows` in the schema's order and types, with blanks for what it lacks. Further columns follow as they are."""
+    present = rows.column_names
+    if lacking := [name for name in REQUIRED if name not in present]:
+        raise ValueError(f"it is not a results table: it has no column {', '.join(lacking)}")
+    columns = {}
+    for name, kind in _KINDS.items():
+        column = rows[name] if name in present else pa.nulls(len(rows))
+        column = column if column.type == _TYPES[kind] else column.cast(_TYPES[kind])
+        columns[name] = column.fill_null(_BLANKS[kind]) if column.null_count else column
+    return pa.table(columns | {name: rows[name] for name in present if name not in columns}, metadata=SCHEMA.metadata)
+
+
+def from_rows(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+    return conform(pa.Table.from_pylist(rows, SCHEMA))
+
+
+def next_path(folder: Path) -> Path:
+    """A name that sorts after every other in `folder`. It counts, since the clocks of boards often start at 1970."""
+    numbers = (name.lstrip(".").partition("-")[0] for name in os.listdir(folder))
+    last = max((int(number) for number in numbers if len(number) == 6 and number.isdecimal()), default=0)
+    return folder / f"{last + 1:06d}-{secrets.token_hex(6)}.parquet"
+
+
+def write_file(rows: pa.Table, path: Path) -> None:
+    """Readers see all of the file or none of it: they pass over hidden names, and a rename is atomic."""
+    hidden = path.with_name(f".{path.stem}.partial")
+    try:
+        with hidden.open("wb") as stream:
+            pq.write_table(rows, stream, compression="zstd", write_page_checksum=True, write_statistics=False)
+            stream.flush()
+            os.fsync(stream.fileno())
+        hidden.replace(path)
+    finally:
+        hidden.unlink(missing_ok=True)
+
+
+def require_known_format(stated: int, path: Path) -> None:
+    if stated > FORMAT:
+        raise NewerFormatError(
+            f"{path} is in store format {stated}, and workbench {__version__} reads up to format {FORMAT}. "
+            "Upgrade gles-workbench to open it."
+        )
+
+
+def read_file(path: Path) -> pa.Table:
+    with path.open("rb") as stream:
+        file = pq.ParquetFile(stream, page_checksum_verification=True)
+        require_known_format(int((file.schema_arrow.metadata or {}).get(_FORMAT_KEY, FORMAT)), path)
+        return conform(file.read(use_threads=False))
