@@ -1,5 +1,6 @@
 """Finds unwritten elements, stray writes, changed inputs and results that depend on stale memory."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,10 +18,21 @@ _CHUNK_WORDS = 2**18
 
 
 @dataclass(frozen=True)
+class Padding:
+    """The elements of a buffer that hold no data. A kernel may write anything to them."""
+
+    mask: Array
+    poisoned: bool = True  # or else it holds a fill that the kernel relies on
+
+
+Paddings = Mapping[str, Padding]  # by buffer
+
+
+@dataclass(frozen=True)
 class MemoryFault:
     kind: Literal["unwritten", "unstable", "stray write", "changed input"]
     buffer: str
-    first: int  # flat index in the buffer, in elements; for a stray write it lies past the end
+    first: int  # flat index in the buffer, in elements; a stray write counts from the buffer's end
     count: int
     values: tuple[float, ...] = ()  # of that element: in both runs, or before and after
 
@@ -34,30 +46,57 @@ def _guard_start(spec: TensorSpec) -> int:
     return -(-spec.nbytes // 4) * 4
 
 
+def _word_in(buffer: str, plan: Plan, word: int) -> int:
+    """Each kind of buffer has its own poison, or a kernel that copies past the end would leave no trace."""
+    return word - 0x00010001 * (1 if buffer in plan.input_names else 2 if buffer in plan.temporaries else 0)
+
+
+def _differing(first: Array, second: Array, padding: Padding | None) -> Array:
+    differs = _bits(first) != _bits(second)
+    return np.flatnonzero(differs & ~padding.mask.reshape(-1) if padding else differs)
+
+
+def unwritten(output: Array) -> Array:
+    """Where the output of the first run still holds its poison."""
+    return np.asarray(_bits(output) == WORDS[0] >> (32 - 8 * output.itemsize)).reshape(output.shape)
+
+
+def in_padding(plan: Plan, inputs: Arrays, word: int, paddings: Paddings | None = None) -> Arrays:
+    """`inputs` with poison in their padding."""
+    stored = list(inputs)
+    for position, name in enumerate(plan.input_names):
+        if paddings and name in paddings and paddings[name].poisoned:
+            array = stored[position] = inputs[position].copy()
+            _bits(array)[paddings[name].mask.reshape(-1)] = _word_in(name, plan, word) >> (32 - 8 * array.itemsize)
+    return tuple(stored)
+
+
 def fill(plan: Plan, buffers: Buffers, word: int) -> None:
     """Poison outputs, temporaries, and everything that follows the data of an input."""
     specs, inputs = plan.buffers, plan.input_names
-    chunk = np.full(min(_CHUNK_WORDS, max(buffer.size for buffer in buffers.values()) // 4), word, np.uint32)
     for name, buffer in buffers.items():
         start = specs[name].nbytes // 4 * 4 if name in inputs else 0
         end = (specs[name].nbytes + GUARD_BYTES) // 4 * 4
+        chunk = np.full(min(_CHUNK_WORDS, (end - start) // 4), _word_in(name, plan, word), np.uint32)
         for offset in range(start, end, chunk.nbytes):
             upload(buffer, chunk[: (end - offset) // 4], offset)
 
 
-def trespasses(plan: Plan, buffers: Buffers, inputs: Arrays, word: int) -> list[MemoryFault]:
+def trespasses(
+    plan: Plan, buffers: Buffers, inputs: Arrays, word: int, paddings: Paddings | None = None
+) -> list[MemoryFault]:
     """Writes to guard zones and to inputs."""
     faults = []
     guard = TensorSpec(GUARD_BYTES // 4 - 1, "uint32")
     for name, spec in plan.buffers.items():
         start = _guard_start(spec)
-        written = np.flatnonzero(download(buffers[name], guard, start) != word)
+        written = np.flatnonzero(download(buffers[name], guard, start) != _word_in(name, plan, word))
         if written.size:
-            first = (start + 4 * int(written[0])) // spec.itemsize
+            first = (start + 4 * int(written[0])) // spec.itemsize - spec.size
             faults.append(MemoryFault("stray write", name, first, written.size * 4 // spec.itemsize))
     for name, spec, before in zip(plan.input_names, plan.inputs, inputs, strict=True):
         after = download(buffers[name], spec)
-        changed = np.flatnonzero(_bits(after) != _bits(before))
+        changed = _differing(before, after, (paddings or {}).get(name))
         if changed.size:
             first = int(changed[0])
             values = float(before.flat[first]), float(after.flat[first])
@@ -65,19 +104,20 @@ def trespasses(plan: Plan, buffers: Buffers, inputs: Arrays, word: int) -> list[
     return faults
 
 
-def differences(plan: Plan, first_run: Arrays, second_run: Arrays) -> list[MemoryFault]:
+def differences(
+    plan: Plan, first_run: Arrays, second_run: Arrays, paddings: Paddings | None = None
+) -> list[MemoryFault]:
     """Elements that kept both poisons were never written. Any other difference is a race or a read of poison."""
     faults = []
     for name, first, second in zip(plan.output_names, first_run, second_run, strict=True):
-        differing = np.flatnonzero(_bits(first) != _bits(second))
+        differing = _differing(first, second, (paddings or {}).get(name))
         if not differing.size:
             continue
         a, b = first.reshape(-1)[differing], second.reshape(-1)[differing]
-        mask = 2 ** (8 * first.itemsize) - 1
-        unwritten = (_bits(a) == WORDS[0] & mask) & (_bits(b) == WORDS[1] & mask)
-        unstable = ~unwritten & ~(np.isnan(a) & np.isnan(b))
-        if unwritten.any():
-            faults.append(MemoryFault("unwritten", name, int(differing[unwritten.argmax()]), int(unwritten.sum())))
+        kept = unwritten(a) & (_bits(b) == WORDS[1] >> (32 - 8 * b.itemsize))
+        unstable = ~kept & ~(np.isnan(a) & np.isnan(b))
+        if kept.any():
+            faults.append(MemoryFault("unwritten", name, int(differing[kept.argmax()]), int(kept.sum())))
         if unstable.any():
             at = unstable.argmax()
             values = float(a[at]), float(b[at])
