@@ -14,6 +14,7 @@ from workbench.core.plan import TARGETS, Limits, Source, Template
 from workbench.gl import egl
 from workbench.gl.pool import BufferPool
 from workbench.gl.programs import Program
+from workbench.gl.staging import Staging
 
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "swrast", "software", "basic render")
 _MOBILE_RENDERERS = ("mali", "adreno", "powervr", "videocore", "v3d", "vivante", "xclipse", "panfrost", "freedreno")
@@ -73,11 +74,12 @@ class Device(Displayable):
             _ = self.gl.error  # moderngl's set-up asks desktop-only questions
             self.name, self.vendor, self.version = _text(_GL_RENDERER), _text(_GL_VENDOR), _text(_GL_VERSION)
             self.limits = _read_limits(self.extensions)
+            self.software = any(name in self.name.lower() for name in _SOFTWARE_RENDERERS)
+            self.gl.extra = None if self.software else Staging(self.gl)
             self.raise_on_error("reading the device's limits")
         finally:
             context.release()
         self.pool = BufferPool(self.gl)
-        self.software = any(name in self.name.lower() for name in _SOFTWARE_RENDERERS)
         self.es = self.version.startswith("OpenGL ES")
         mobile = any(name in f"{self.name} {self.vendor}".lower() for name in _MOBILE_RENDERERS)
         self.target = "software" if self.software else "mobile" if mobile else "desktop"

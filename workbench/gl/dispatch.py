@@ -11,21 +11,33 @@ from workbench.core.plan import Binding, Pass, Plan
 from workbench.core.spec import Array, TensorSpec
 from workbench.gl.context import Device
 from workbench.gl.pool import GUARD_BYTES
+from workbench.gl.staging import Staging
 
 Buffers = Mapping[str, moderngl.Buffer]
 
 _STORAGE_BARRIER, _BUFFER_UPDATE_BARRIER = 0x2000, 0x200
 
 
+def _staging(buffer: moderngl.Buffer) -> Staging | None:
+    staging: Staging | None = buffer.ctx.extra
+    return staging
+
+
 def upload(buffer: moderngl.Buffer, array: Array, offset: int = 0) -> None:
-    if array.size:
-        buffer.write(np.ascontiguousarray(array).data, offset)
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    if staging := _staging(buffer):
+        staging.write(buffer, data, offset)
+    elif data.size:
+        buffer.write(data.data, offset)
 
 
 def download(buffer: moderngl.Buffer, spec: TensorSpec, offset: int = 0) -> Array:
     array = np.empty(spec.shape, spec.dtype)
-    if array.size:
-        buffer.read_into(array.reshape(-1).data, array.nbytes, offset)
+    data = array.reshape(-1).view(np.uint8)
+    if staging := _staging(buffer):
+        staging.read(buffer, data, offset)
+    elif data.size:
+        buffer.read_into(data.data, data.size, offset)
     return array
 
 

@@ -39,13 +39,8 @@ def timer_name(device: Device) -> str:
         return "wall clock" if _query(device) is None else "GPU timer"
 
 
-def sample_us(
-    device: Device, work: Callable[[], None], runs: int = 1, lead_in: Callable[[], None] | None = None
-) -> float:
-    """The mean time of `runs` calls of `work`, queued back to back.
-
-    `lead_in` keeps a GPU busy, untimed, while Python queues the runs.
-    """
+def sample_us(device: Device, work: Callable[[], None], runs: int = 1) -> float:
+    """The mean time of `runs` calls of `work`, queued back to back."""
     query = _query(device)
     device.gl.finish()
     start = time.perf_counter()
@@ -54,8 +49,6 @@ def sample_us(
             work()
         device.gl.finish()
         return (time.perf_counter() - start) * 1e6 / runs
-    if lead_in:
-        lead_in()
     with query:
         for _ in range(runs):
             work()
