@@ -1,0 +1,110 @@
+"""Writes the Python call that repeats a row of a results table. Whatever a user named appears only as a literal."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+import workbench
+from workbench.core.errors import WorkbenchError
+from workbench.core.hashing import hash_arrays
+from workbench.core.record import Record
+from workbench.core.spec import parse_shapes
+from workbench.lab.case import BUILT_IN
+from workbench.lab.samples import real_tensors
+from workbench.ops.base import Operator
+from workbench.ops.catalogue import parse_operator
+from workbench.ops.fused import Fused
+
+
+def _literal(value: Any) -> str:
+    text = repr(value)
+    return f'"{text[1:-1]}"' if isinstance(value, str) and "'" not in value and '"' not in value else text
+
+
+def _call(function: str, *positional: str, **keywords: Any) -> str:
+    return f"wb.{function}({', '.join([*positional, *(f'{k}={_literal(v)}' for k, v in keywords.items())])})"
+
+
+def operator_source(op: Operator) -> str:
+    """An expression for `op` that names only the parameters which differ from their defaults."""
+    if isinstance(op, Fused):
+        return _call("fuse", *map(operator_source, op.stages))
+    if type(op).__name__ not in workbench.__all__:
+        return _call("parse_operator", _literal(op.params))
+    fields = [(field.name, getattr(op, field.name), field.default) for field in dataclasses.fields(op)]
+    return _call(type(op).__name__, **{name: value for name, value, default in fields if value != default})
+
+
+@lru_cache(maxsize=1024)
+def _operator_of(params: str) -> tuple[str, bool]:
+    """Its source, and whether it brings its own shader."""
+    try:
+        op = parse_operator(params)
+    except WorkbenchError:  # a user's operator that this process has not defined
+        return _call("parse_operator", _literal(params)), False
+    return operator_source(op), op.shader is not None
+
+
+@cache
+def _real_tensor_names() -> dict[str, str]:
+    return {hash_arrays(array): name for name, array in real_tensors().items()}
+
+
+def _shape(dims: str) -> Any:
+    try:
+        shapes = parse_shapes(dims)
+    except WorkbenchError:
+        return dims
+    return shapes[0] if len(shapes) == 1 else shapes
+
+
+def _schedule(text: str) -> list[str]:
+    try:
+        settings = json.loads(text)
+    except ValueError:
+        return []
+    if not isinstance(settings, dict) or not all(name.isidentifier() for name in settings):
+        return []
+    return [f"schedule={_call('Schedule', **settings)}"]
+
+
+def reproducing_call(row: Any, name_device: bool = False) -> str:
+    """The call that repeats `row`, a table's row or a result. A comment names what the reader must supply."""
+    cells: Mapping[str, Any] = row.as_row() if isinstance(row, Record) else row
+
+    def text(name: str) -> str:
+        cell = cells.get(name)
+        return cell if isinstance(cell, str) else ""
+
+    (op, own_shader), shader = _operator_of(text("params") or text("op")), text("shader")
+    keywords: dict[str, Any] = {"dtype": text("dtype"), "math": text("math")}
+    if name_device and text("device"):
+        keywords["device"] = text("device")
+    if text("node"):
+        keywords = {"dtypes": [keywords.pop("dtype")]} | keywords
+        rows = _call("check_model", "model", "feeds", **keywords)
+        return f'{rows}.set_index("node").loc[{_literal(text("node"))}]  # with your model and its feeds'
+    arguments, needs = [op], []
+    if real := _real_tensor_names().get(text("input_hash")):
+        arguments.append(f"{_call('real_tensors')}[{_literal(real)}]")
+    elif text("input_hash"):
+        several = ";" in text("dims")
+        arguments.append("*inputs" if several else "x")
+        needs.append(f"{'inputs' if several else 'x'} = your {_literal(text('input'))}, {_literal(text('dims'))[1:-1]}")
+    else:
+        keywords = {"shape": _shape(text("dims")), "input": text("input")} | keywords
+    if text("stage"):
+        del keywords["dtype"]
+        call = f'{_call("check_stages", *arguments, **keywords)}.set_index("stage").loc[{_literal(text("stage"))}]'
+    elif shader == "external":
+        needs.append("y = the output that was judged")
+        call = _call("judge", *arguments, "output=y", **keywords)
+    else:
+        if shader not in (BUILT_IN, "") and not own_shader:
+            arguments.append("shader=shader")
+            needs.append(f"shader = your wb.Shader {_literal(shader)}")
+        keywords |= {"seed": int(cells["seed"])} if cells.get("seed") else {}
+        call = _call("check", *arguments, *_schedule(text("schedule")), **keywords)
+    return f"{call}  # {'; '.join(needs)}" if needs else call

@@ -1,0 +1,84 @@
+"""Operators, results and devices as small cards in a notebook cell."""
+
+import dataclasses
+import inspect
+import math
+from html import escape
+from typing import Any
+
+from workbench.gl.context import Device
+from workbench.lab.result import Result
+from workbench.ops.activation import Activation
+from workbench.ops.activation_functions import FUNCTIONS
+from workbench.ops.base import Operator
+from workbench.ops.fused import Fused
+from workbench.views.templating import render
+from workbench.views.wording import SOFTWARE, device_label, duration, number, percent
+
+Facts = dict[str, str]
+
+
+def _card(title: str, detail: str, text: str, facts: Facts, verdict: str = "") -> str:
+    return render("card.html", title=title, detail=detail, text=text, facts=facts, verdict=verdict)
+
+
+def _result(result: Result) -> str:
+    facts: Facts = {}
+    if not math.isnan(result.max_ulp):
+        facts["Error"] = (
+            f"{number(result.max_ulp)} ULP at worst, {number(result.mean_ulp)} on average; "
+            f"{number(result.max_abs)} absolute, {number(result.max_rel)} relative"
+        )
+    if result.dtype == "float16" and not math.isnan(result.error_vs_f32):
+        facts["Cost of F16"] = (
+            f"largest difference {percent(result.error_vs_f32)} of the output's RMS; "
+            f"{result.overflowed:,} overflowed, {result.vanished:,} vanished"
+        )
+    if not math.isnan(result.time_us):
+        facts["Time"] = f"{duration(result.time_us)} by the {result.timer}, spread {result.time_spread:.0%}"
+    if not math.isnan(result.copy_ratio):
+        facts["Bandwidth"] = f"{number(result.gb_per_s)} GB/s; {number(result.copy_ratio, 2)} times as long as a copy"
+    if result.shader != "built-in":
+        facts["Shader"] = result.shader
+    if result.device:
+        facts["Device"] = device_label(result.device, result.software)
+    detail = f"{result.dims} {result.dtype}, {result.math} math, input {result.input}"
+    return _card(result.op, detail, result.reason, facts, result.verdict)
+
+
+def _parameters(op: Operator) -> Facts:
+    values = {field.name: getattr(op, field.name) for field in dataclasses.fields(op)}
+    return {name: str(value) for name, value in values.items() if value is not None and value != op.label}
+
+
+def _operator(op: Operator) -> str:
+    detail = f"takes {', '.join(op.input_names)}"
+    if isinstance(op, Fused):
+        stages = {f"Stage {position}": repr(stage) for position, stage in enumerate(op.stages, 1)}
+        return _card(op.label, detail, "A chain in which each stage feeds the next.", stages)
+    summary = (inspect.getdoc(op) or "").partition("\n\n")[0].replace("`", "").replace("\n", " ")
+    return _card(
+        op.label, detail, FUNCTIONS[op.name].formula if isinstance(op, Activation) else summary, _parameters(op)
+    )
+
+
+def _device(device: Device) -> str:
+    limits = device.limits
+    facts = {
+        "Driver": device.driver,
+        "Vendor": device.vendor,
+        "Work group": f"up to {limits.max_invocations:,} invocations, {limits.shared_bytes / 2**10:g} KiB shared",
+        "Storage": f"{limits.max_blocks} blocks of up to {limits.max_block_bytes / 2**20:,g} MiB",
+        "Subgroups": f"of {limits.subgroup_size}" if limits.subgroup_size else "none",
+    }
+    caution = "Its timings are a CPU's, and say nothing about a GPU." if device.software else ""
+    return _card(device.name, SOFTWARE if device.software else f"{device.target} GPU", caution, facts)
+
+
+def html(obj: Any) -> str:
+    """What `_repr_html_` returns."""
+    if isinstance(obj, Result):
+        return _result(obj)
+    if isinstance(obj, Operator):
+        return _operator(obj)
+    return _device(obj) if isinstance(obj, Device) else f"<pre>{escape(repr(obj))}</pre>"

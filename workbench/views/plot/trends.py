@@ -1,0 +1,153 @@
+"""Plots of a results table with a point for each case."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from workbench.core.spec import Array
+from workbench.core.ulp import FORMATS
+from workbench.views.plot.ruler import Ruler, thinned, ulp_ruler
+from workbench.views.plot.style import (
+    COLOURS,
+    INK,
+    MARKERS,
+    MUTED,
+    NO_ROWS,
+    VERDICT_MARKERS,
+    canvas,
+    label_axes,
+    legend,
+    literal,
+    message,
+    table_origin,
+)
+from workbench.views.tables import tidy, short_name, varying
+from workbench.views.wording import byte_size
+
+Trend = Callable[["pd.Series[float]"], "pd.Series[float]"]
+
+_BY_ARITHMETIC = ("dtype", "math", "shader", "device", "op")
+_BY_KERNEL = ("device", "op", "shader", "dtype", "math")
+_MOST_SERIES = 7
+_DASHES = ("--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)))
+_ULP_LABEL = "largest error (ULP of the dtype)"
+
+
+def _values(table: pd.DataFrame, column: str) -> Array:
+    return table[column].to_numpy(np.float64)
+
+
+def _worst(values: "pd.Series[float]") -> "pd.Series[float]":
+    return values.groupby(level=0).max()
+
+
+def _medians(values: "pd.Series[float]") -> "pd.Series[float]":
+    """One point for each half decade of the index: timings at nearly equal sizes differ mostly by noise."""
+    points = pd.DataFrame({"x": values.index.to_numpy(float), "y": values.to_numpy(float)})
+    return points.groupby(np.floor(2 * np.log10(points["x"]))).median().set_index("x")["y"]
+
+
+def _series(table: pd.DataFrame, columns: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The rows in no more groups than colours can tell apart, each with its label."""
+    if not (split := varying(table, columns, _MOST_SERIES)):
+        lone = table[columns[1]].nunique() == 1
+        yield literal(table[columns[1]].iloc[0]) if lone else "all cases", table
+        return
+    for key, rows in table.groupby(split, sort=False):
+        names = (short_name(name, str(value)) for name, value in zip(split, key, strict=True))
+        yield literal(" ".join(names), 30) or "unnamed", rows
+
+
+def _draw(
+    ax: Axes, table: pd.DataFrame, x: tuple[str, Ruler], y: tuple[str, Ruler], by: Sequence[str], line: Trend | None
+) -> None:
+    """A point for each case, and a `line` through each series."""
+    (x_name, across), (y_name, up) = x, y
+
+    def points(rows: pd.DataFrame) -> tuple[Array, Array]:
+        return thinned(across, up, _values(rows, x_name), _values(rows, y_name), _values(rows.fillna(0), y_name))
+
+    for (label, rows), colour, marker in zip(_series(table, by), COLOURS, MARKERS, strict=False):
+        ax.plot(*points(rows), ls="", marker=marker, ms=4.5, mew=0, color=colour, alpha=0.75, label=label)
+        if line:
+            trend = line(rows[rows[x_name] > 0].dropna(subset=y_name).set_index(x_name)[y_name])
+            ax.plot(across.place(trend.index.to_numpy(float)), up.place(trend.to_numpy(float)), color=colour, lw=1.2)
+    for verdict in ("wrong", "error"):
+        if len(rows := table[table["verdict"] == verdict]):
+            look: dict[str, Any] = {"marker": VERDICT_MARKERS[verdict], "ms": 7.5, "mew": 1.1, "color": INK}
+            ax.plot(*points(rows), ls="", label=f"{verdict} ({len(rows):,})", **look)
+
+
+def _error_axis(ax: Axes, table: pd.DataFrame) -> Ruler:
+    limits = {name: storage.accurate_ulps for name, storage in FORMATS.items() if (table["dtype"] == name).any()}
+    ruler = ulp_ruler(ax, "y", _values(table, "max_ulp"), *(1.5 * limit for limit in limits.values()))
+    for (dtype, limit), dashes in zip(limits.items(), _DASHES, strict=False):
+        ax.axhline(limit, color=MUTED, ls=dashes, lw=1, label=f"{short_name('dtype', dtype)} limit, {limit:g} ULP")
+    return ruler
+
+
+def _subject(table: pd.DataFrame, title: str) -> str:
+    return f"{title}: {literal(table['op'].iloc[0], 20)}" if table["op"].nunique() == 1 else title
+
+
+def error_vs_length(table: Any, ax: Axes | None = None) -> Axes:
+    """Error against row length, with a line through the worst case at each length for each dtype and `math`."""
+    table = tidy(table)
+    ax = canvas(ax, _subject(table, "Error against row length"), table_origin(table))
+    if table.empty:
+        return message(ax, NO_ROWS)
+    across = Ruler(ax, "x", _values(table, "row_length"), linear_to=0)
+    _draw(ax, table, ("row_length", across), ("max_ulp", _error_axis(ax, table)), _BY_ARITHMETIC, _worst)
+    label_axes(ax, "row length (elements)", _ULP_LABEL)
+    legend(ax)
+    return ax
+
+
+def _against_size(
+    table: pd.DataFrame, ax: Axes | None, title: str, column: str, label: str, of_copy: Callable[[Any, Any], Any]
+) -> Axes:
+    """`of_copy` gives the copy's value from a case's value and its `copy_ratio`."""
+    ax = canvas(ax, _subject(table, title), table_origin(table))
+    if table[column].isna().all():
+        return message(ax, NO_ROWS if table.empty else "None of these cases was timed.")
+    copies = table.assign(copy=of_copy(table[column], table["copy_ratio"])).query("0 < copy < inf and moved_bytes > 0")
+    limits = {str(name): _medians(rows) for name, rows in copies.set_index("moved_bytes").groupby("device")["copy"]}
+    across = Ruler(ax, "x", _values(table, "moved_bytes"), linear_to=0, text=byte_size)
+    up = Ruler(ax, "y", np.r_[_values(table, column), *limits.values()], linear_to=0, nan="not timed")
+    _draw(ax, table, ("moved_bytes", across), (column, up), _BY_KERNEL, _medians)
+    named = 1 < len(limits) <= len(_DASHES)
+    for position, (device, limit) in enumerate(limits.items()):
+        name = f"copy, {literal(short_name('device', device), 20)}" if named else None if position else "copy limit"
+        look: dict[str, Any] = {"ls": _DASHES[position if named else 0], "marker": "_" if len(limit) == 1 else ""}
+        ax.plot(limit.index, limit, color=INK, lw=1.3, ms=20, label=name, **look)
+    label_axes(ax, "size (bytes read and written)", label)
+    legend(ax)
+    return ax
+
+
+def time_vs_size(table: Any, ax: Axes | None = None) -> Axes:
+    """Time against size, with a line through each series' medians, and the time of a copy of as many bytes."""
+    return _against_size(tidy(table), ax, "Time against size", "time_us", "time (µs)", np.divide)
+
+
+def bandwidth_vs_size(table: Any, ax: Axes | None = None) -> Axes:
+    """Bandwidth against size, with a line through each series' medians, and that of a copy of as many bytes."""
+    return _against_size(tidy(table), ax, "Bandwidth against size", "gb_per_s", "bandwidth (GB/s)", np.multiply)
+
+
+def speed_vs_accuracy(table: Any, ax: Axes | None = None) -> Axes:
+    """Error against time: lower left is better. Cases of different sizes are compared by their time over a copy's."""
+    table = tidy(table)
+    ax = canvas(ax, _subject(table, "Speed against accuracy"), table_origin(table))
+    if table.empty:
+        return message(ax, NO_ROWS)
+    relative = table["dims"].nunique() > 1 and table["copy_ratio"].notna().any()
+    column, label = ("copy_ratio", "time (multiple of a copy's)") if relative else ("time_us", "time (µs)")
+    across = Ruler(ax, "x", _values(table, column), linear_to=0, nan="not timed")
+    _draw(ax, table, (column, across), ("max_ulp", _error_axis(ax, table)), (*_BY_ARITHMETIC, "schedule"), None)
+    label_axes(ax, label, _ULP_LABEL)
+    legend(ax)
+    return ax

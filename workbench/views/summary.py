@@ -1,0 +1,119 @@
+"""What a results table comes to, in words. The report and the terminal both say it from here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from workbench.core.record import VERDICTS
+from workbench.views.calls import reproducing_call
+from workbench.views.tables import failures, rows_of, tidy, varying
+from workbench.views.wording import counted, device_label, number, printable, shortened
+
+__all__ = ["reproducing_call", "summarize"]
+
+_KERNEL = ["verdict", "op", "stage", "shader", "dtype", "math", "device"]
+_MOST_LINES, _MOST_FAILURES = 16, 3
+
+
+def verdict_counts(table: pd.DataFrame) -> dict[str, int]:
+    return {verdict: int((table["verdict"] == verdict).sum()) for verdict in VERDICTS}
+
+
+def headline(table: pd.DataFrame) -> str:
+    counts, total = verdict_counts(table), len(table)
+    if total <= 1:
+        verdict = next((verdict for verdict in VERDICTS if counts[verdict]), None)
+        return f"The one case {_state(verdict, 1)}." if verdict else "There are no results."
+    notable = [verdict for verdict in ("wrong", "error") if counts[verdict]]
+    first, *others = notable or [verdict for verdict in VERDICTS if counts[verdict]]
+    if counts[first] == total:
+        return f"All {total:,} cases {_state(first, total)}." if first != "error" else f"None of {total:,} cases ran."
+    if not notable:
+        return f"All {total:,} cases pass: {counts['accurate']:,} accurate and {counts['permitted']:,} permitted."
+    further = "".join(f", and {counts[verdict]:,} {_state(verdict, counts[verdict])}" for verdict in others)
+    return f"{counts[first]:,} of {total:,} cases {_state(first, counts[first])}{further}."
+
+
+def _state(verdict: str, count: int) -> str:
+    return "did not run" if verdict == "error" else f"{'is' if count == 1 else 'are'} {verdict}"
+
+
+def scope(table: pd.DataFrame) -> list[str]:
+    """Sentences on what the failures have in common, and on how the `careful` kernels did if they stand apart."""
+    failed, sentences = failures(table), []
+    shared = [
+        f"{name} {failed[name].iloc[0]}"
+        for name in ("op", "shader", "math", "device", "input")
+        if failed[name].nunique() == 1 < table[name].nunique()
+    ]
+    if shared and len(failed) > 1:
+        sentences.append(f"Every failure has {' and '.join(shared)}.")
+    careful = table[table["math"] == "careful"]
+    if 0 < len(careful) < len(table) and (careful["verdict"] == "accurate").all():
+        sentences.append(f"Every careful case is accurate ({len(careful):,} of them).")
+    return sentences
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The cases on which one kernel fails, worst first."""
+
+    rows: pd.DataFrame
+    cases: int  # that this kernel was given, failing or not
+
+
+def findings(table: pd.DataFrame, most: int) -> list[Finding]:
+    """For the `most` worst kernels."""
+    sizes = table.groupby(_KERNEL[1:]).size()
+    groups = failures(table).groupby(_KERNEL, sort=False)
+    return [Finding(rows, int(sizes[key[1:]])) for (key, rows), _ in zip(groups, range(most), strict=False)]
+
+
+def kernel_name(row: Mapping[str, Any]) -> str:
+    shader = "" if row["shader"] == "built-in" else row["shader"]
+    stage = row["stage"] and f"stage {row['stage']}"
+    return ", ".join(filter(None, (row["op"], stage, shader, row["dtype"], row["math"])))
+
+
+def case_name(row: Mapping[str, Any]) -> str:
+    seed = f"seed {row['seed']}" if row["seed"] else ""
+    return ", ".join(filter(None, (row["node"] or row["input"], row["dims"], seed)))
+
+
+def devices(table: pd.DataFrame) -> list[str]:
+    named = table[(table["device"] != "") | table["software"]]
+    return list(dict.fromkeys(map(device_label, named["device"], named["software"])))
+
+
+def _overview(table: pd.DataFrame) -> list[str]:
+    """Aligned lines with the counts of verdicts and the largest error of each kernel."""
+    split = varying(table, ("op", "stage", "dtype", "shader", "math"), _MOST_LINES)
+    if not split:
+        return []
+    cells = [[*split, *VERDICTS, "max ULP"]]
+    for key, rows in table.groupby(split, sort="stage" not in split):
+        counts = (f"{count:,}" if count else "." for count in verdict_counts(rows).values())
+        cells.append([*(shortened(printable(str(name)), 28) for name in key), *counts, number(rows["max_ulp"].max())])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    pads = [str.ljust] * len(split) + [str.rjust] * (len(VERDICTS) + 1)
+    return ["", *("  ".join(pad(*pair) for pad, *pair in zip(pads, row, widths, strict=True)) for row in cells)]
+
+
+def summarize(table: Any) -> str:
+    """A few lines for a terminal: the conclusion, each kernel's verdicts, and the worst failures."""
+    table = tidy(table)
+    lines = [printable(" ".join([headline(table), *scope(table)]))]
+    if where := devices(table):
+        lines.append(printable(f"On {'; '.join(where)}."))
+    lines += _overview(table)
+    shown = findings(table, _MOST_FAILURES)
+    for finding in shown:
+        (row,) = rows_of(finding.rows.head(1))
+        more = f" (the worst of {len(finding.rows):,})" if len(finding.rows) > 1 else ""
+        lines += ["", printable(f"{row['verdict']}: {kernel_name(row)} on {case_name(row)}{more}")]
+        lines += [f"  {printable(shortened(row['reason'], 600))}", f"  {reproducing_call(row, len(where) > 1)}"]
+    if left := len(failures(table)) - sum(len(finding.rows) for finding in shown):
+        lines += ["", f"Not shown: {counted(left, 'more failing case')}."]
+    return "\n".join(lines)
