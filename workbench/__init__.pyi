@@ -10,12 +10,14 @@ from .lab.checking import check, judge, run
 from .lab.comparison import compare
 from .lab.configured import Kernel, configure
 from .lab.exhaustion import exhaustive
+from .lab.layout import Layout
 from .lab.loading import load, save
 from .lab.models import check_model
 from .lab.probing import probe
 from .lab.result import Result, table
 from .lab.samples import real_tensors
 from .lab.shader import Shader
+from .lab.shader_pass import ShaderPass
 from .lab.shrinking import shrink
 from .lab.stages import check_stages
 from .lab.sweeping import sweep

@@ -60,15 +60,18 @@ vec4 row_term(vec4 x, Anchor anchor, bvec4 inside) { return R(exp(shifted_logit(
 vec4 rebased(vec4 sum, vec4 from, vec4 to) { return S(sum * R(exp(shifted_logit(from, to)))); }
 {% endif %}
 
+vec4 total(mat2x4 sums) { return sums[0] + sums[1] * TERM_SCALE; }
+
 {% if row.two_sums %}
-// The peak's own term is summed apart. The rest then keep their low bits, which log1p needs.
+// The peaks are counted apart. The other terms then keep their low bits, which log1p needs.
 mat2x4 row_sums(vec4 term) {
-    bvec4 at_peak = equal(term, vec4(TERM_SCALE));
-    return mat2x4(mix(term, vec4(0.0), at_peak), mix(vec4(0.0), term, at_peak));
+    vec4 peaks = vec4(equal(term, vec4(TERM_SCALE)));
+    precise vec4 others = fma(peaks, vec4(-TERM_SCALE), term);
+    return mat2x4(others, peaks);
 }
 
 mat2x4 row_rebase(mat2x4 sums, Anchor from, Anchor to, float count) {
-    vec4 lower = rebased(sums[0] + sums[1], from.peak, to.peak);
+    vec4 lower = rebased(total(sums), from.peak, to.peak);
     bvec4 same = equal(from.peak, to.peak);
     return mat2x4(mix(lower, sums[0], same), mix(vec4(0.0), sums[1], same));
 }
@@ -85,12 +88,12 @@ mat2x4 row_rebase(mat2x4 sums, Anchor from, Anchor to, float count) {
 {% endif %}
 mat4 row_summary(mat2x4 sums, Anchor anchor) {
 {% if careful and log %}
-    precise vec4 others = (sums[1] - TERM_SCALE) + sums[0];
-    vec4 factor = log1p(others * (1.0 / TERM_SCALE));
+    precise vec4 others = fma(sums[0], vec4(1.0 / TERM_SCALE), sums[1] - 1.0);
+    vec4 factor = log1p(others);
 {% elif log %}
     vec4 factor = R(log(sums[0]));
 {% else %}
-    vec4 factor = R(1.0 / (sums[0] + sums[1]));
+    vec4 factor = R(1.0 / total(sums));
 {% endif %}
     factor = mix(factor, vec4(NOT_A_NUMBER), equal(anchor.peak, vec4(ROW_PADDING)));
     return mat4(anchor.peak, factor, vec4(0.0), vec4(0.0));

@@ -5,7 +5,7 @@ vec4 power_of_two(ivec4 k) { return intBitsToFloat((k + 127) << 23); }  // for k
 // Splits exp(high + low) into (1 + p) * 2^k and returns p, which keeps its relative accuracy near 0.
 vec4 exp_parts(vec4 high, vec4 low, out ivec4 k) {
     vec4 whole = roundEven((high + low) * 1.44269504);
-    k = ivec4(whole);
+    k = floatBitsToInt(whole + 12582912.0) - 0x4B400000;  // ivec4(whole), without the slow conversion
     // ln 2 in two pieces. The first has 9 bits, so its product and the difference are exact.
     precise vec4 reduced = fma(whole, vec4(-0.693359375), high);
     precise vec4 r = reduced + fma(whole, vec4(2.12194440e-4), low);
@@ -31,8 +31,12 @@ vec4 times_exp(vec4 factor, vec4 high, vec4 low) {
 
 // exp(x) - 1 for x <= 0.
 vec4 exp_minus_one(vec4 x) {
+{% if wide %}
     ivec4 k;
     vec4 p = exp_parts(x, vec4(0.0), k);
-    precise vec4 scale = power_of_two(k), offset = scale - 1.0, result = scale * p + offset;
+    precise vec4 scale = power_of_two(k), offset = scale - 1.0, result = fma(scale, p, offset);
     return mix(result, vec4(-1.0), lessThan(x, vec4(-20.0)));
+{% else %}
+    return mix(exp(x) - 1.0, x * (1.0 + 0.5 * x), greaterThan(x, vec4(-0.01)));  // both within 5e-5
+{% endif %}
 }

@@ -7,7 +7,8 @@ vec4 gated(vec4 x, vec4 high, vec4 low) {
     vec4 mantissa = 1.0 + exp_parts(-abs(high), mix(-low, low, negative), k);
     // In two factors, because x * e may be normal where e is not.
     precise vec4 first = power_of_two(k >> 1), second = mantissa * power_of_two(k - (k >> 1));
-    precise vec4 y = mix(x, x * first * second, negative) / (1.0 + first * second);
+    precise vec4 numerator = mix(x, x * first * second, negative);
+    vec4 y = numerator / fma(first, second, vec4(1.0));
     return mix(y, x * vec4(not(negative)), greaterThan(abs(high), vec4(174.0)));
 {% else %}
     vec4 e = exp(-abs(high));

@@ -1,9 +1,11 @@
 // ln(1 + u) for u in [0, 1], as 2 atanh(u / (2 + u)). The built-in log has only absolute accuracy near 1.
 vec4 log1p_unit(vec4 u) {
-    precise vec4 s = u / (1.0 + 0.5 * u);  // twice atanh's argument, so that a tiny u does not underflow
-    vec4 q = 0.25 * s * s;
-    vec4 series = (((((q / 15.0 + 1.0 / 13.0) * q + 1.0 / 11.0) * q + 1.0 / 9.0) * q + 1.0 / 7.0) * q + 0.2) * q;
-    return s * q * (series + 1.0 / 3.0) + s;
+    vec4 s = u / (1.0 + 0.5 * u);  // twice atanh's argument, so that a tiny u does not underflow
+    vec4 q = 0.25 * s * s, series = vec4(1.0 / 15.0);
+{% for odd in (13, 11, 9, 7, 5, 3) %}
+    series = fma(series, q, vec4(1.0 / {{ odd }}.0));
+{% endfor %}
+    return fma(s * q, series, s);
 }
 
 // ln(1 + u) for any finite u >= 0.

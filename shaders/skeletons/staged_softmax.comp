@@ -39,7 +39,7 @@ void main() {
     }
     sums = line_sums(sums);
     if (reports) {
-        store_sum(line >> 2, ADD(sums[0], sums[1]) / TERM_SCALE, only(line));
+        store_sum(line >> 2, total(sums) / TERM_SCALE, only(line));
         // The sum's logarithm or reciprocal. Near 1, the rounded sum no longer holds the logarithm's digits.
         store_factor(line >> 2, row_summary(sums, anchor)[1]{{ "" if "log" in row.flags else " * TERM_SCALE" }}, only(line));
     }

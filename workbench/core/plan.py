@@ -68,6 +68,7 @@ class Plan:
     outputs: Specs
     passes: tuple[Pass, ...]
     temporaries: Mapping[str, TensorSpec] = field(default_factory=dict)
+    salt: str = ""  # whatever else decides the result, such as a layout's fill; it joins the shader hash
 
     @property
     def input_names(self) -> list[str]:

@@ -18,23 +18,16 @@ Buffers = Mapping[str, moderngl.Buffer]
 _STORAGE_BARRIER, _BUFFER_UPDATE_BARRIER = 0x2000, 0x200
 
 
-def _staging(buffer: moderngl.Buffer) -> Staging | None:
-    staging: Staging | None = buffer.ctx.extra
-    return staging
-
-
 def upload(buffer: moderngl.Buffer, array: Array, offset: int = 0) -> None:
-    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-    if staging := _staging(buffer):
-        staging.write(buffer, data, offset)
-    elif data.size:
-        buffer.write(data.data, offset)
+    if array.size:
+        buffer.write(np.ascontiguousarray(array).data, offset)
 
 
 def download(buffer: moderngl.Buffer, spec: TensorSpec, offset: int = 0) -> Array:
     array = np.empty(spec.shape, spec.dtype)
     data = array.reshape(-1).view(np.uint8)
-    if staging := _staging(buffer):
+    staging: Staging | None = buffer.ctx.extra
+    if staging:
         staging.read(buffer, data, offset)
     elif data.size:
         buffer.read_into(data.data, data.size, offset)

@@ -1,6 +1,7 @@
 """The one runner: a plan and arrays in, outputs, memory faults and times out. All of it pickles."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from math import nan
@@ -44,8 +45,18 @@ def run_once(device: Device, plan: Plan, inputs: Arrays) -> Arrays:
         return _download(plan, buffers)
 
 
-def run_guarded(device: Device, plan: Plan, inputs: Arrays, timed: bool = True) -> Outcome:
-    """Run twice over differently poisoned memory, look for memory faults, then time the warm kernel."""
+def run_guarded(
+    device: Device,
+    plan: Plan,
+    inputs: Arrays,
+    timed: bool = True,
+    paddings: poison.Paddings | None = None,
+    allow: Callable[[int], None] = lambda runs: None,
+) -> Outcome:
+    """Run twice over differently poisoned memory, look for memory faults, then time the warm kernel.
+
+    `allow(n)` tells a watchdog that the plan is about to run n times, and `allow(0)` that it has finished.
+    """
     with device, borrowed(device, plan.buffers) as buffers:
         started = time.perf_counter()
         dispatcher = Dispatcher(device, plan)
@@ -53,19 +64,23 @@ def run_guarded(device: Device, plan: Plan, inputs: Arrays, timed: bool = True) 
         runs, faults = [], []
         for word in poison.WORDS:
             poison.fill(plan, buffers, word)
+            stored = poison.in_padding(plan, inputs, word, paddings)
             device.gl.finish()
             started = time.perf_counter()
-            _upload(plan, buffers, inputs)
+            _upload(plan, buffers, stored)
             device.gl.finish()
             upload_s = time.perf_counter() - started
+            allow(1)
             dispatcher.run(buffers)
             dispatcher.make_readable()
             device.gl.finish()
+            allow(0)
             started = time.perf_counter()
             runs.append(_download(plan, buffers))
             download_s = time.perf_counter() - started
-            faults += poison.trespasses(plan, buffers, inputs, word)
-        faults += poison.differences(plan, *runs)
+            faults += poison.trespasses(plan, buffers, stored, word, paddings)
+        faults += poison.differences(plan, runs[0], runs[1], paddings)
+        allow(5)
         timing = measure(device, partial(dispatcher.run, buffers)) if timed and plan.passes else None
         dispatcher.make_readable()
     return Outcome(runs[0], tuple(faults), timing, compile_s * 1e6, upload_s * 1e6, download_s * 1e6)
@@ -80,7 +95,8 @@ def _filler() -> np.ndarray:
 def time_on_filler(device: Device, plan: Plan) -> Timing:
     """Time a plan whose speed does not depend on its F32 inputs' values, such as a copy."""
     with device, borrowed(device, plan.buffers) as buffers:
-        _upload(plan, buffers, tuple(np.resize(_filler()[: spec.size], spec.size) for spec in plan.inputs))
+        if device.software:  # untouched pages would all be one page of zeros; a GPU's buffers hold earlier data
+            _upload(plan, buffers, tuple(np.resize(_filler()[: spec.size], spec.size) for spec in plan.inputs))
         work = partial(Dispatcher(device, plan).run, buffers)
         work()
         return measure(device, work)

@@ -1,4 +1,4 @@
-"""Moves data to and from a GPU through buffers that shaders never touch.
+"""Reads a GPU's buffers through one that shaders never touch.
 
 NVIDIA's driver moves a buffer that is mapped for reading into host memory. Kernels on it then run
 40 times slower, and a read just after the move can return stale bytes.
@@ -14,13 +14,7 @@ _CHUNK_BYTES = 4 * 2**20
 class Staging:
     def __init__(self, gl: moderngl.Context) -> None:
         self._gl = gl
-        self._inward, self._outward = (gl.buffer(reserve=_CHUNK_BYTES, dynamic=True) for _ in range(2))
-
-    def write(self, buffer: moderngl.Buffer, data: Array, offset: int) -> None:
-        for start in range(0, data.size, _CHUNK_BYTES):
-            chunk = data[start : start + _CHUNK_BYTES]
-            self._inward.write(chunk.data)
-            self._gl.copy_buffer(buffer, self._inward, chunk.size, write_offset=offset + start)
+        self._outward = gl.buffer(reserve=_CHUNK_BYTES, dynamic=True)
 
     def read(self, buffer: moderngl.Buffer, data: Array, offset: int) -> None:
         for start in range(0, data.size, _CHUNK_BYTES):

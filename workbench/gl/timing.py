@@ -4,14 +4,16 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+from workbench.gl.clocks import Clocks
 from workbench.gl.context import Device
 
 _BUDGET_US = 1500.0  # sampling stops here, once it has the fewest samples
+_NOISY_SPREAD, _NOISY_BUDGET_US = 0.15, 20_000.0
 _FEWEST_SAMPLES, _MOST_SAMPLES = 5, 15
-_GPU_SAMPLE_US = 100.0  # short dispatches are batched to this, which hides the timer's own cost
+_GPU_SAMPLE_US = 300.0  # short dispatches are batched to this, which hides the timer's own cost
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,32 @@ def sample_us(device: Device, work: Callable[[], None], runs: int = 1) -> float:
     return (gpu_us if 0.01 < gpu_us <= wall_us < 4e6 else wall_us) / runs
 
 
+@cache
+def _clocks(device: Device) -> Clocks:
+    return Clocks(device)
+
+
+def raise_clocks(device: Device) -> None:
+    """Call before timing: an idle GPU runs at a fraction of its speed."""
+    if _query(device) is not None:
+        _clocks(device).raise_them(partial(sample_us, device))
+
+
+def _enough(samples: list[float], runs: int, timer: str) -> bool:
+    spent_us = sum(samples) * runs
+    if len(samples) < (3 if spent_us > 3 * _NOISY_BUDGET_US else _FEWEST_SAMPLES):
+        return False
+    # A sample that was preempted must not use up the budget of the honest ones.
+    noisy = Timing.of(samples, timer).spread > _NOISY_SPREAD
+    return len(samples) >= _MOST_SAMPLES or spent_us >= (_NOISY_BUDGET_US if noisy else _BUDGET_US)
+
+
 def measure(device: Device, work: Callable[[], None]) -> Timing:
     """Times `work`, which the caller has already run once to warm it up."""
-    samples, runs = [sample_us(device, work)], 1
+    raise_clocks(device)
+    timer, samples, runs = timer_name(device), [sample_us(device, work)], 1
     if _query(device) is not None:
-        runs = max(1, min(16, round(_GPU_SAMPLE_US / samples[0])))
-        samples.clear()
-    fewest = 3 if samples and samples[0] > 20_000 else _FEWEST_SAMPLES
-    while len(samples) < fewest or (len(samples) < _MOST_SAMPLES and sum(samples) * runs < _BUDGET_US):
+        runs = max(1, min(16, round(_GPU_SAMPLE_US / samples.pop())))
+    while not _enough(samples, runs, timer):
         samples.append(sample_us(device, work, runs))
-    return Timing.of(samples, timer_name(device))
+    return Timing.of(samples, timer)

@@ -51,7 +51,7 @@ def run(
     opened = discovery.device(device)
     specs = tuple(map(TensorSpec.of, arrays))
     if op.shader:
-        return one_or_tuple(op.shader.run(opened, op.shader.plan(op, specs, opened), op, arrays, False).outputs)
+        return one_or_tuple(op.shader.compute(op, arrays, opened))
     plan = built_in_plan(op, specs, options_for(opened, math, resolve_schedule(schedule, op, specs, math, opened)))
     require_memory(2 * plan.moved_bytes, f"{op.label} of {plan.inputs[0]}")
     return one_or_tuple(run_once(opened, plan, arrays))

@@ -36,4 +36,4 @@ def copy_plan(device: Device, moved_bytes: int) -> Plan:
 def shader_hash(plan: Plan) -> str:
     """Changes with the GLSL and with how it is launched."""
     launches = [repr((step.groups, step.bindings, step.uniforms, step.uniform_blocks)) for step in plan.passes]
-    return hash_text(*sources(plan), *launches)
+    return hash_text(*sources(plan), *launches, plan.salt)

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -102,6 +102,10 @@ class Operator(Displayable, ABC):
         """The axes of an output of `shape` whose elements are computed together. Work is never cut along them."""
         return ()
 
+    def blocks(self, inputs: Arrays, shape: Shape, uncut_axes: Collection[int]) -> list[Block]:
+        """The pieces in which an output of `shape` is computed and judged. Each spans `uncut_axes` whole."""
+        return cut(shape, uncut_axes)
+
     # Mathematics. These see one block at a time, in float64, as `operands` cuts it.
 
     def operands(self, inputs: Arrays, block: Block) -> Arrays:
@@ -185,7 +189,7 @@ class Operator(Displayable, ABC):
         def fill(block: Block) -> None:
             result[block] = self.exact(*self.operands(operands, block))
 
-        in_parallel(fill, cut(shape, self.row_axes(shape)))
+        in_parallel(fill, self.blocks(operands, shape, self.row_axes(shape)))
         return result
 
     # Plans

@@ -1,1 +1,5 @@
 """Plots, widgets and the HTML report."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["plot"])

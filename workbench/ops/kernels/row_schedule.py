@@ -71,14 +71,16 @@ def _preferred(options: Options, wide: bool, outer: int, length: int, inner: int
         columns = min(next_power_of_two(ceil_div(inner, 4)), 8 if wide else 16)
         lanes = min(next_power_of_two(ceil_div(places, _MOST_HELD)), max(1, local_size // columns))
         return _Preference(local_size, lanes, _MOST_HELD, split=places > lanes * _MOST_HELD)
-    if length % 4 and length < 128:
+    if length % 4 and length < 32:
         lanes = next_power_of_two(ceil_div(length // math.gcd(length, 4), _MOST_HELD))
-        return _Preference(64, lanes, _MOST_HELD, via_shared=True)
+        return _Preference(32, lanes, _MOST_HELD, via_shared=True)
     if places <= most * _MOST_HELD:
-        lanes = min(most, next_power_of_two(ceil_div(places, 2 if wide else 4)))
+        lanes = min(most, next_power_of_two(ceil_div(places, 4)))
+        if length % 4 and lanes > 32:
+            lanes = min(most, next_power_of_two(ceil_div(places, _MOST_HELD)))
         return _Preference(max(lanes, min(most, 128)), lanes, _MOST_HELD)
     # Half as many invocations get twice the registers each, and spend fewer of them on anything but the row.
-    lanes, most_held = most // 2, 20
+    lanes, most_held = most // 2, 25
     most_parked = options.limits.shared_bytes // (16 * lanes) - 1
     if options.target == "desktop" and outer >= _FEW_ROWS and places <= lanes * (most_held + most_parked):
         return _Preference(lanes, lanes, most_held, most_parked)
