@@ -4,6 +4,7 @@ An operator writes its ordinary formulas once over `Range` values. Each step wid
 what a conforming driver may get wrong, so the result holds every output that a sound kernel can give.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -16,6 +17,8 @@ from workbench.core.ulp import F16, F32, Format
 
 # No error above this share of the output's scale is permitted, whatever the rules would allow.
 CEILING = 0.05
+# A shared sum that is further off than this takes its whole row past the ceiling, even through a square root.
+_SHARED_LIMIT = 2.5 * CEILING
 
 _EXACT = Format(eps=0.0, tiny=0.0, largest=np.inf, accurate_ulps=0, may_flush=False)
 Axes = int | tuple[int, ...]
@@ -30,8 +33,8 @@ class Arithmetic:
     pin: Literal["low", "high"] | None = None  # holds each shared sum at one end of its range
 
     @classmethod
-    def of(cls, math: str) -> "Arithmetic":
-        return cls(F32 if math in ("careful", "highp") else F16, F16 if math in ("mediump", "half") else F32)
+    def of(cls, mode: str) -> "Arithmetic":
+        return cls(F32 if mode in ("careful", "highp") else F16, F16 if mode in ("mediump", "half") else F32)
 
     @classmethod
     def exact(cls) -> "Arithmetic":
@@ -46,31 +49,71 @@ class Arithmetic:
         if isinstance(x, Range):
             return Range(x.low, x.high, self)
         x = np.asarray(x, np.float64)
-        fits = self.format is _EXACT or x.astype("f2" if self.format is F16 else "f4") == x
-        return self.rounded(x, x, ulps=np.where(fits, 0.0, 1.0))
+        inexact = x.astype("f2" if self.format is F16 else "f4") != x
+        return self.rounded(x, x, ulps=inexact if inexact.any() else 0.0)
 
     def rounded(self, low: Array, high: Array, ulps: Array | float = 1.0, absolute: Array | float = 0.0) -> "Range":
         """[low, high] widened by an operation's error, then allowed to flush and to overflow."""
-        fmt, relative = self.format, ulps * self.format.eps
-        # As factors, so that an infinite end stays infinite.
-        low = low * (1 - np.copysign(relative, low)) - absolute
-        high = high * (1 + np.copysign(relative, high)) + absolute
-        # A subnormal result may be flushed, or rounded to the subnormal spacing.
-        step = fmt.tiny * fmt.eps
-        low = np.where(np.abs(low) < fmt.tiny, np.where(low < 0, low - step, 0), low)
-        high = np.where(np.abs(high) < fmt.tiny, np.where(high > 0, high + step, 0), high)
-        return Range(np.where(low < -fmt.largest, -np.inf, low), np.where(high > fmt.largest, np.inf, high), self)
+        relative = ulps * self.format.eps
+        if isinstance(relative, np.ndarray) or relative:
+            # As factors, so that an infinite end stays infinite.
+            less, more = 1 - relative, 1 + relative
+            if np.min(low, initial=np.inf) >= 0:
+                low, high = low * less, high * more
+            else:
+                low, high = np.minimum(low * less, low * more), np.maximum(high * less, high * more)
+        if isinstance(absolute, np.ndarray) or absolute:
+            low, high = low - absolute, high + absolute
+        return Range(self._in_format(low, -1, ulps), self._in_format(high, 1, ulps), self)
+
+    def _in_format(self, end: Array, outward: int, ulps: Array | float) -> Array:
+        """One end of a range, moved `outward` where it leaves the normal numbers."""
+        fmt, end = self.format, np.asarray(end)
+        least, most = end.min(initial=np.inf), end.max(initial=-np.inf)
+        if not (least >= fmt.tiny or most <= -fmt.tiny) and (small := (np.abs(end) < fmt.tiny) & (end != 0)).any():
+            # A subnormal result may be flushed, and its ULP no longer shrinks with it.
+            end = end.copy()
+            steps = np.broadcast_to(ulps, end.shape)[small] if np.ndim(ulps) else ulps
+            size = outward * end[small]
+            end[small] = outward * (size > 0) * (size + steps * size.clip(0, fmt.tiny * fmt.eps))
+        if not outward * (most if outward > 0 else least) <= fmt.largest:
+            end = np.where(outward * end > fmt.largest, outward * np.inf, end)
+        return end
 
     def accumulated(self, low: Array, high: Array, magnitude: Array, terms: int | Array) -> "Range":
         """A sum in any order, given its exact ends and the sum of its terms' magnitudes."""
         error = _growth(terms, self.sums.eps) * magnitude
         return self.rounded(low - error, high + error, absolute=terms * self.sums.tiny)
 
+    def losable(self, terms: Array, total: Array) -> Array:
+        """The error of adding each of `terms`, none negative, to a sum of up to `total`."""
+        losable: Array = np.minimum(terms, self.sums.ulp(total) if self.sums.eps else 0)
+        return losable
+
+    def shared_sum(self, low: Array, high: Array, magnitude: Array, terms: int, losable: Array | None) -> "Range":
+        """A sum that every element of its row is then scaled or shifted by. Held at one end if pinned."""
+        growth = _growth(terms, self.sums.eps)
+        error = np.minimum(growth, _SHARED_LIMIT) * magnitude
+        if losable is not None:
+            error = np.fmin(error, losable * (1 + 2 * growth))
+        # A sum that has overflowed leaves nothing of its row, so the range is that of the finite sums.
+        total = Arithmetic(replace(self.format, largest=np.inf), self.sums).rounded(low - error, high + error)
+        return self.pinned(total)
+
+    def pinned(self, total: "Range") -> "Range":
+        low, high = total.high if self.pin == "high" else total.low, total.low if self.pin == "low" else total.high
+        return Range(low, high, self)
+
 
 def _growth(terms: int | Array, eps: float) -> Array:
     """The relative error of adding `terms` numbers in the worst order, each addition one ULP off."""
     growth: Array = np.expm1(np.minimum(np.maximum(terms - 1, 0) * eps, 16.0))
     return growth
+
+
+def greatest_sum(exact: Array) -> Array:
+    """The most that a shared sum can come to."""
+    return exact * (1 + _SHARED_LIMIT)
 
 
 @dataclass(frozen=True)
@@ -86,9 +129,22 @@ class Range:
     def _lift(self, other: "Operand") -> "Range":
         return other if isinstance(other, Range) else self.arithmetic.value(other)
 
+    @property
+    def _ends(self) -> tuple[Array, ...]:
+        return (self.low,) if self.low is self.high else (self.low, self.high)
+
     def _corners(self, other: "Range", combine: np.ufunc, ulps: float) -> "Range":
-        corners = [combine(a, b) for a in (self.low, self.high) for b in (other.low, other.high)]
-        return self.arithmetic.rounded(reduce(np.fmin, corners), reduce(np.fmax, corners), ulps)
+        positive = np.min(other.low, initial=np.inf) > 0 and np.max(other.high, initial=0) < np.inf
+        if positive and np.min(self.low, initial=0) >= 0:
+            small, large = (other.low, other.high) if combine is np.multiply else (other.high, other.low)
+            return self.arithmetic.rounded(combine(self.low, small), combine(self.high, large), ulps)
+        corners = [combine(a, b) for a in self._ends for b in other._ends]
+        low, high = reduce(np.fmin, corners), reduce(np.fmax, corners)
+        if not positive and np.isnan(low).any():
+            # 0 × inf and 0 / 0, where the other operand has merely left the format.
+            zero = (self.low == 0) & (self.high == 0)
+            low, high = np.where(zero, 0, low), np.where(zero, 0, high)
+        return self.arithmetic.rounded(low, high, ulps)
 
     def monotone(self, function: Callable[[Array], Array]) -> "Range":
         """Through a non-decreasing function that adds no error, such as a reshape or a maximum."""
@@ -99,7 +155,7 @@ class Range:
 
     @property
     def magnitude(self) -> Array:
-        largest: Array = np.maximum(np.abs(self.low), np.abs(self.high))
+        largest: Array = np.maximum(-self.low, self.high)
         return largest
 
     def __neg__(self) -> "Range":
@@ -113,7 +169,8 @@ class Range:
         return self.arithmetic.rounded(self.low + other.low, self.high + other.high)
 
     def __sub__(self, other: "Operand") -> "Range":
-        return self + -self._lift(other)
+        other = self._lift(other)
+        return self.arithmetic.rounded(self.low - other.high, self.high - other.low)
 
     def __rsub__(self, other: "Operand") -> "Range":
         return -self + other
@@ -147,8 +204,18 @@ class Range:
         return -(-self).maximum(-self._lift(other))
 
     def exp(self) -> "Range":
-        # Past 200 the result has left F32 on either side, so the error term need not grow further.
-        return self.monotone(np.exp).widened(3 + 2 * np.minimum(self.magnitude, 200))
+        return self._exponential(1.0)
+
+    def exp2(self) -> "Range":
+        return self._exponential(math.log(2))
+
+    def _exponential(self, rate: float) -> "Range":
+        # Past 200 the result has left F32 on either side. Stopping there spares float64's slow underflow.
+        least, most = np.clip(self.low, -200.0, 200.0), np.clip(self.high, -200.0, 200.0)
+        # Of the 3 + 2|x| ULP, the second part is each end's own: an end far out says nothing about the other.
+        slope = 2 * self.arithmetic.format.eps
+        low, high = np.exp(least * rate) * (1 - slope * np.abs(least)), np.exp(most * rate) * (1 + slope * np.abs(most))
+        return self.arithmetic.rounded(low, high, 3.0)
 
     def log(self) -> "Range":
         near_one = (self.high >= 0.5) & (self.low <= 2)
@@ -164,10 +231,10 @@ class Range:
         return self.maximum(0.0).monotone(np.sqrt).widened(4.5)
 
     def tanh(self) -> "Range":
-        """Inherited from exp, whose error reaches the result scaled by the slope, and from a division."""
+        """Covers sinh / cosh and 2 / (1 + exp(-2x)) - 1. The error of exp reaches the result scaled by the slope."""
         exact = self.monotone(np.tanh)
         size = exact.magnitude
-        ulps = (3 + 2 * np.minimum(self.magnitude, 200)) * (1 - size**2) + 2 + 6 * size
+        ulps = (1.5 + 2 * np.minimum(self.magnitude, 200)) * (1 - size**2) + 4.5 + 5.5 * size
         return exact.widened(absolute=ulps * self.arithmetic.format.eps)
 
     def max(self, axis: Axes) -> "Range":
@@ -175,35 +242,47 @@ class Range:
 
     def sum(self, axis: Axes, *, shared: bool = False) -> "Range":
         """Added in any order. A `shared` sum is one that every element of its row is then scaled or shifted by."""
-        arithmetic, eps = self.arithmetic, self.arithmetic.sums.eps
+        arithmetic = self.arithmetic
         exact = self.monotone(lambda x: x.sum(axis, keepdims=True))
-        terms, sizes = self.low.size // exact.low.size, self.magnitude
-        size, growth = sizes.sum(axis, keepdims=True), _growth(terms, eps)
-        error, floor = growth * size, np.array(-np.inf)
-        if not (self.low < 0).any():
-            # An addition errs by no more than its smaller operand, and the sum never falls below a term.
-            losable = np.minimum(sizes, eps * (size + error)).sum(axis, keepdims=True)
-            error, floor = np.fmin(error, losable * (1 + 2 * growth)), self.low.max(axis, keepdims=True)
-        total = arithmetic.rounded(np.fmax(exact.low - error, floor), exact.high + error)
-        if shared and arithmetic.pin:
-            end = total.low if arithmetic.pin == "low" else total.high
-            return Range(end, end, arithmetic)
-        return total
+        terms, signed = self.low.size // exact.low.size, bool((self.low < 0).any())
+        size = self.magnitude.sum(axis, keepdims=True) if signed else exact.high
+        growth = _growth(terms, arithmetic.sums.eps)
+        losable = None
+        if not signed:
+            most = np.minimum(size * (1 + growth), greatest_sum(size) if shared else np.inf)
+            losable = arithmetic.losable(self.high, most).sum(axis, keepdims=True)
+        if shared:
+            return arithmetic.shared_sum(exact.low, exact.high, size, terms, losable)
+        if losable is None:
+            return arithmetic.rounded(exact.low - growth * size, exact.high + growth * size)
+        error = np.fmin(growth * size, losable * (1 + 2 * growth))
+        return arithmetic.rounded(np.fmax(exact.low - error, self.max(axis).low), exact.high + error)
 
 
 Operand = Range | Array | float
 
 
 def where(condition: Array, chosen: Range, other: Range) -> Range:
+    if not np.any(condition) and _spans(other, condition, chosen):
+        return other
+    if np.all(condition) and _spans(chosen, condition, other):
+        return chosen
     low, high = np.where(condition, chosen.low, other.low), np.where(condition, chosen.high, other.high)
     return Range(low, high, chosen.arithmetic)
+
+
+def _spans(kept: Range, condition: Array, dropped: Range) -> bool:
+    """Whether `kept` already has the shape that a choice between the two would have."""
+    shape = np.broadcast_shapes(np.shape(kept.low), np.shape(condition), np.shape(dropped.low))
+    return np.shape(kept.low) == np.shape(kept.high) == shape
 
 
 def envelope(formulas: Iterable[Range]) -> Range:
     """The range that holds all of `formulas`. One that may overflow counts only where they all may."""
     first, *others = formulas
     for other in others:
-        first_finite, other_finite = np.isfinite(first.magnitude), np.isfinite(other.magnitude)
+        first_finite, other_finite = np.isfinite(first.high - first.low), np.isfinite(other.high - other.low)
         both = Range(np.fmin(first.low, other.low), np.fmax(first.high, other.high), first.arithmetic)
-        first = where(first_finite == other_finite, both, where(first_finite, first, other))
+        alike = first_finite == other_finite
+        first = both if alike.all() else where(alike, both, where(first_finite, first, other))
     return first

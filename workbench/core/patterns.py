@@ -67,7 +67,8 @@ def _spike(random: Random, rows: int, length: int) -> Array:
     edges = [(1 << bit) + side for bit in range(length.bit_length() - 1, 1, -1) for side in (0, -1)]
     places = np.minimum([length - 1, 0, *edges], length - 1)
     x = _normal(random, rows, length)
-    x[np.arange(rows), np.resize(places, rows)] = np.resize([24, 16, 100], rows)
+    turn, place = np.divmod(np.arange(rows), len(places))
+    x[np.arange(rows), places[place]] = np.array([24, 16, 100])[(place + turn) % 3]  # each place meets each height
     return x
 
 

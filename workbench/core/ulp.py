@@ -21,8 +21,8 @@ class Format:
 
     def ulp(self, magnitude: Array) -> Array:
         """The spacing of this format at each float64 value; past its range, the spacing at its largest value."""
-        binade = (magnitude.view(np.uint64) & _EXPONENT_BITS).view(np.float64)
-        binade = np.clip(binade, self.tiny, self.largest / (2 - self.eps))
+        binade = np.asarray(np.asarray(magnitude).view(np.uint64) & _EXPONENT_BITS).view(np.float64)
+        binade.clip(self.tiny, self.largest / (2 - self.eps), out=binade)
         binade *= self.eps
         return binade
 
@@ -39,15 +39,21 @@ FORMATS = {"float16": F16, "float32": F32}
 
 def distance(output: Array, reference: Array, storage: Format) -> Array:
     """|output - reference|, with the rules for infinity, NaN and flushed subnormals. Never NaN."""
-    gap: Array = np.abs(output - reference)
-    if storage.may_flush and not output.all():
-        np.copyto(gap, np.maximum(gap - storage.tiny, 0), where=(output == 0) & (gap < 2 * storage.tiny))
-    if not np.isfinite(gap.max()):
-        # An infinity stands for every value that rounds to it.
-        shortfall = np.maximum(storage.overflow - reference * np.sign(output), 0)
-        np.copyto(gap, shortfall, where=np.isinf(output))
-        np.copyto(gap, np.inf, where=np.isnan(gap))
-        np.copyto(gap, 0, where=np.isnan(output) & np.isnan(reference))
+    gap: Array = output - reference
+    np.abs(gap, out=gap)
+    largest = gap.max()
+    if largest == 0:
+        return gap
+    if storage.may_flush and (zero := output == 0).any():
+        zero &= gap < 2 * storage.tiny
+        np.subtract(gap, gap.clip(0, storage.tiny), out=gap, where=zero)
+    if not np.isfinite(largest):
+        if (infinite := np.isinf(output)).any():
+            # An infinity stands for every value that rounds to it.
+            np.copyto(gap, (storage.overflow - reference * np.sign(output)).clip(0, np.inf), where=infinite)
+        if (undefined := np.isnan(gap)).any():
+            gap[undefined] = np.inf
+            gap[np.isnan(output) & np.isnan(reference)] = 0
     return gap
 
 

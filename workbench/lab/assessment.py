@@ -2,15 +2,20 @@
 
 import time
 from dataclasses import dataclass, field
-from math import inf, nan, sqrt
+from math import inf, sqrt
 
 import numpy as np
 
 from workbench.core.blocks import Block, cut, in_parallel, positions
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.core.ulp import F32, FORMATS, distance
-from workbench.lab.permission import Permission
+from workbench.lab.permission import Permission, unexplained_by_exact_sums
 from workbench.ops.base import Operator
+from workbench.ops.families import Normalizer
+
+# glibc hands large blocks back to the system as they are freed, until it has seen a larger one go. Without this,
+# every temporary of every block would be paid for in page faults.
+np.empty(30 * 2**20, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -72,11 +77,15 @@ class Measured:
     ulp: Array
     ulps: Array
     reference_s: float
+    max_ulp: float
 
-    def element(self, among: Array, why: str = "") -> Element:
-        """The worst of the elements `among`."""
-        at = np.unravel_index(np.where(among, self.ulps, -1).argmax(), self.ulps.shape)
-        index = tuple(int(positions(part)[i]) for part, i in zip(self.block, at, strict=True))
+    def element(self, among: Array | None = None, why: str = "") -> Element:
+        """The worst element, or the worst of those `among`."""
+        ulps = self.ulps if among is None else np.where(among, self.ulps, -1)
+        at = np.unravel_index(ulps.argmax(), ulps.shape)
+        index = tuple(
+            int(part.start + i if isinstance(part, slice) else part[i]) for part, i in zip(self.block, at, strict=True)
+        )
         return Element(index, float(self.output[at]), float(self.reference[at]), float(self.ulps[at]), why)
 
 
@@ -120,34 +129,46 @@ class Assessment:
         ulp = self.storage.ulp(reference if magnitude is None else np.broadcast_to(magnitude, output.shape))
         gap = distance(output, reference, self.storage)
         ulps = gap / ulp
-        if ulps.max() > self.storage.accurate_ulps:
+        if (max_ulp := float(ulps.max())) > self.storage.accurate_ulps:
             for other in self.op.other_references(self.storage, *operands):
                 gap = np.minimum(gap, distance(output, other, self.storage))
                 ulps = gap / ulp
-        return Measured(block, operands, output, reference, gap, ulp, ulps, reference_s)
+                max_ulp = float(ulps.max())
+        return Measured(block, operands, output, reference, gap, ulp, ulps, reference_s, max_ulp)
 
-    def tally_block(self, block: Block) -> Tally:
-        found = self.measure(block)
-        tally = Tally(count=found.ulps.size, reference_s=found.reference_s, max_ulp=float(found.ulps.max()))
+    def tally_errors(self, found: Measured) -> Tally:
+        """The part of a tally that decides the verdict. It zeroes the error of swallowed NaNs in `found`."""
+        tally = Tally(count=found.ulps.size, reference_s=found.reference_s, max_ulp=found.max_ulp)
         if tally.max_ulp == inf and (swallowed := np.isnan(found.reference) & (found.gap > 0)).any():
             tally.swallowed = found.element(swallowed)
             found.gap[swallowed] = found.ulps[swallowed] = 0
             tally.max_ulp = float(found.ulps.max())
-        tally.total_ulps, tally.max_abs = float(found.ulps.sum()), float(found.gap.max())
-        # Below the normal range an error is relative to that range, or every underflow would read as 100%.
-        size = np.abs(found.reference)
-        np.clip(size, self.storage.tiny, self.storage.largest, out=size)
-        tally.max_rel = float(np.fmax.reduce(np.divide(found.gap, size, out=size), axis=None, initial=0))
-        self._tally_cast(found, tally)
+        if tally.max_ulp:
+            tally.total_ulps = float(found.ulps.sum())
         if tally.max_ulp > self.storage.accurate_ulps:
             self._tally_inaccurate(found, tally)
-        if tally.max_ulp > self.storage.accurate_ulps or not self.storage.may_flush:
+        # Rows of accurate F32 elements cannot break an invariant; in F16, one ULP can be all that there is.
+        if tally.worst_inaccurate or not self.storage.may_flush:
             broken = self.op.broken_rows(found.reference, found.output, self._dtype)
             if broken and not tally.worst_wrong:
-                rows = np.broadcast_to(broken[0], found.ulps.shape)
-                self.wrong[block] |= rows
-                first_row = broken[0] & (broken[0].cumsum().reshape(broken[0].shape) == 1)
-                tally.worst_wrong = found.element(np.broadcast_to(first_row, rows.shape), broken[1])
+                self.blame_rows(found, *broken, tally)
+        return tally
+
+    def blame_rows(self, found: Measured, rows: Array, why: str, tally: Tally) -> None:
+        """Mark `rows` of a block as wrong. `why` speaks of the first."""
+        self.wrong[found.block] |= rows
+        first = rows & (rows.cumsum().reshape(rows.shape) == 1)
+        tally.worst_wrong = found.element(first, why)
+
+    def tally_block(self, block: Block) -> Tally:
+        found = self.measure(block)
+        tally = self.tally_errors(found)
+        tally.max_abs = float(found.gap.max())
+        # Below the normal range an error is relative to that range, or every underflow would read as 100%.
+        size = np.abs(found.reference)
+        size.clip(self.storage.tiny, self.storage.largest, out=size)
+        tally.max_rel = float(np.fmax.reduce(np.divide(found.gap, size, out=size), axis=None, initial=0))
+        self._tally_cast(found, tally)
         return tally
 
     def _tally_cast(self, found: Measured, tally: Tally) -> None:
@@ -156,7 +177,7 @@ class Assessment:
         if self.uncast is not None:
             reference = np.broadcast_to(self.op.exact(*self.op.operands(self.uncast, found.block)), output.shape)
         tally.squares, tally.finite = float(np.einsum("i,i", reference.ravel(), reference.ravel())), reference.size
-        suspect = not np.isfinite(tally.squares + output.sum())
+        suspect = not (tally.squares < F32.largest and -inf < output.min() and output.max() < inf)
         if suspect:
             finite = np.abs(reference) <= F32.largest
             output, reference = output[finite], reference[finite]
@@ -180,30 +201,57 @@ class Assessment:
         block[axis] = positions(block[axis])[hit]
         return self.measure(tuple(block))
 
-    def _tally_inaccurate(self, found: Measured, tally: Tally) -> None:
-        storage = self.storage
-        found = self._narrowed(found, found.ulps > storage.accurate_ulps)
-        inaccurate = (found.ulps > storage.accurate_ulps) & ~np.isnan(found.reference)
-        if (allowed := self.op.accurate_gap(storage, *found.operands)) is not None:
+    def permission(self, found: Measured) -> Permission:
+        return Permission.derive(self.op, found.operands, self.math)
+
+    def unexplained(self, found: Measured, inaccurate: Array) -> Array:
+        """Those of the `inaccurate` elements that need their full bounds."""
+        if not isinstance(self.op, Normalizer):
+            return inaccurate
+        x = found.operands[0]
+        return unexplained_by_exact_sums(
+            self.op, x, self.op.summary(x), found.output, inaccurate, self.math, self.storage
+        )
+
+    def _inaccurate_in(self, found: Measured) -> Array:
+        inaccurate: Array = found.ulps > self.storage.accurate_ulps
+        if (allowed := self.op.accurate_gap(self.storage, *found.operands)) is not None:
             inaccurate &= ~(found.gap <= allowed) | (found.gap == inf)
-        if not inaccurate.any():
+        return inaccurate
+
+    def _tally_inaccurate(self, found: Measured, tally: Tally) -> None:
+        if not (inaccurate := self._inaccurate_in(found)).any():
             return
         self.inaccurate[found.block] = inaccurate
-        tally.worst_inaccurate = found.element(inaccurate)
+        worst_is_inaccurate = inaccurate.flat[found.ulps.argmax()]
+        tally.worst_inaccurate = found.element(None if worst_is_inaccurate else inaccurate)
+        if not (suspects := self.unexplained(found, inaccurate)).any():
+            return
+        found = self._narrowed(found, suspects)
+        for places, why in self._broken_rules(found, self.inaccurate[found.block]):
+            self.wrong[found.block] |= places
+            tally.worst_wrong = tally.worst_wrong or found.element(places, why)
 
-        permission = Permission.derive(self.op, found.operands, self.math)
-        slack = np.where(inaccurate, storage.ulp(found.output), storage.accurate_ulps * found.ulp + found.gap)
+    def _broken_rules(self, found: Measured, inaccurate: Array) -> list[tuple[Array, str]]:
+        permission = self.permission(found)
         rules = (
             (~np.isfinite(found.output) | (found.gap == inf), "only one of them is finite"),
-            (permission.outside(found.output, storage), f"beyond what {self.math} arithmetic permits"),
+            (permission.outside(found.output, self.storage), f"beyond what {self.math} arithmetic permits"),
             (~(found.gap <= permission.ceiling), "past the ceiling on what any arithmetic is permitted"),
         )
-        broken = [(inaccurate & places, why) for places, why in rules]
-        if not any(places.any() for places, _ in broken):
-            torn = permission.off_their_row(found.output, np.where(np.isnan(found.reference), nan, slack), self._axes)
-            torn &= inaccurate.any(self._axes, keepdims=True)
-            broken.append((torn, f"out of step with its row by more than {self.math} arithmetic permits"))
-        for places, why in broken:
-            if places.any():
-                self.wrong[found.block] |= places
-                tally.worst_wrong = tally.worst_wrong or found.element(places, why)
+        broken = [(places, why) for rule, why in rules if (places := inaccurate & rule).any()]
+        if broken or not self.op.shares_row_factor:
+            return broken
+        torn = permission.off_their_row(found.output, self.slack(found, inaccurate), self._axes)
+        torn &= inaccurate.any(self._axes, keepdims=True)
+        return [(torn, self.out_of_step)] if torn.any() else []
+
+    @property
+    def out_of_step(self) -> str:
+        return f"out of step with its row by more than {self.math} arithmetic permits"
+
+    def slack(self, found: Measured, inaccurate: Array) -> Array:
+        """How far each element may be from its range: the store's rounding, or whatever is accurate anyway."""
+        rounding = self.storage.ulp(found.output)
+        slack: Array = rounding + ~inaccurate * (self.storage.accurate_ulps * found.ulp + found.gap)
+        return slack

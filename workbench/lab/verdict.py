@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.bounds import Arithmetic
 from workbench.core.hashing import hash_arrays
 from workbench.core.record import VERDICTS
-from workbench.core.spec import Arrays
-from workbench.core.ulp import F16, FORMATS
+from workbench.core.spec import Array, Arrays
 from workbench.gl.poison import MemoryFault
 from workbench.lab.assessment import Assessment, Element, Tally
 from workbench.lab.diagnosis import explain_memory_fault, likely_cause
+from workbench.lab.long_rows import LONGEST_WHOLE_ROW, LongRows
+from workbench.lab.masks import observed_masks
 from workbench.ops.base import Operator
+from workbench.ops.families import Normalizer
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ def _conclude(assessment: Assessment, tally: Tally) -> tuple[str, str]:
     return "accurate", f"Every element is within {within}; the worst is {tally.max_ulp:.3g} ULP."
 
 
+def _has_long_rows(op: Normalizer, output: Array) -> bool:
+    return bool(output.size) and output.shape[op.axis] > LONGEST_WHOLE_ROW
+
+
 def judge_outputs(
     op: Operator,
     inputs: Arrays,
@@ -64,21 +69,22 @@ def judge_outputs(
     faults: Sequence[MemoryFault] = (),
 ) -> Judgement:
     """`foreign` outputs come from a kernel that is not ours, and may have their own random generator."""
-    storage = FORMATS[outputs[0].dtype.name]
-    computes_in = Arithmetic.of(math).format
-    floor = 2 * max(computes_in.tiny, F16.tiny * F16.eps if storage is F16 else 0)
     with np.errstate(all="ignore"):
-        draws, mask_fault = op.observed_draws(inputs, outputs, foreign, floor)
-        assessment = Assessment(op, inputs + draws, outputs[0], math, uncast and uncast + draws)
-        tally = assessment.tally()
+        masks = observed_masks(op, inputs, outputs, math, foreign)
+        assessment = Assessment(op, inputs + masks.draws, outputs[0], math, uncast and uncast + masks.draws)
+        tally = (
+            LongRows(assessment, op) if isinstance(op, Normalizer) and _has_long_rows(op, outputs[0]) else assessment
+        ).tally()
         verdict, reason = _conclude(assessment, tally)
+        if verdict == "wrong" and masks.unreadable:
+            verdict, reason = "error", masks.unreadable
         for number, side in enumerate(op.side_operators, 1):
             other = Assessment(side, inputs, outputs[number], math)
             side_verdict, side_reason = _conclude(other, other.tally())
             if VERDICTS.index(side_verdict) > VERDICTS.index(verdict):
                 verdict, reason = side_verdict, f"Output {number} ({side.label}): {side_reason}"
-    if mask_fault:
-        verdict, reason = "wrong", mask_fault
+    if masks.fault:
+        verdict, reason = "wrong", masks.fault
     if faults:
         verdict, reason = "wrong", explain_memory_fault(faults, inputs, outputs)
     columns = {

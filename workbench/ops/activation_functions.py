@@ -10,6 +10,7 @@ from workbench.core.bounds import Range, where
 from workbench.core.spec import Array
 
 _GELU_GAIN, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+_LEAST_EXPONENT = -700
 _ERF_COEFFICIENTS = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 
 
@@ -23,15 +24,39 @@ class Function:
     defaults: Mapping[str, float] = field(default_factory=dict)
 
 
+def decay(z: Array) -> Array:
+    """exp(z), overwriting z. Results below 1e-304 become 0, since float64 underflows many times more slowly."""
+    z = np.asarray(z)
+    if not (lost := z < _LEAST_EXPONENT).any():
+        return np.exp(z, out=z)
+    np.exp(z.clip(_LEAST_EXPONENT, np.inf, out=z), out=z)
+    z *= ~lost
+    return z
+
+
 def _logistic(z: Array) -> Array:
-    # exp overflows only where the result is below 1e-308, and the quotient is then 0.
-    y: Array = 1 / (1 + np.exp(-np.clip(z, -720, 720)))
+    y = decay(z.clip(-np.inf, 40))  # from 40 on, the quotient is 1 in float64
+    y /= 1 + y
     return y
 
 
 def _soft_relu(x: Array) -> Array:
-    y: Array = np.maximum(x, 0) + np.log1p(np.exp(-np.minimum(np.abs(x), 700)))
-    return np.where(x == -np.inf, 0, y)
+    y = decay(-np.abs(x))
+    np.log1p(y, out=y)
+    y += x.clip(0, np.inf)
+    return y
+
+
+def _elu(x: Array, a: float) -> Array:
+    y: Array = a * np.expm1(x.clip(-50, 0))
+    y += x.clip(0, np.inf)
+    return y
+
+
+def _leaky_relu(x: Array, a: float) -> Array:
+    y: Array = a * x.clip(-np.inf, 0)
+    y += x.clip(0, np.inf)
+    return y
 
 
 def _gelu(x: Array) -> Array:
@@ -73,28 +98,26 @@ FUNCTIONS = {
     "tanh": Function(
         "a tanh(b x)", lambda x, a, b: a * np.tanh(b * x), lambda x, a, b: [(x * b).tanh() * a], {"a": 1, "b": 1}
     ),
-    "relu": Function("max(0, x)", lambda x: np.maximum(x, 0), lambda x: [x.maximum(0.0)]),
+    "relu": Function("max(0, x)", lambda x: x.clip(0, np.inf), lambda x: [x.maximum(0.0)]),
     "bounded_relu": Function(
         "min(a, max(0, x))",
-        lambda x, a: np.minimum(a, np.maximum(x, 0)),
+        lambda x, a: x.clip(0, a),
         lambda x, a: [x.maximum(0.0).minimum(a)],
         {"a": 6},
     ),
     "lu_bounded_relu": Function(
         "min(a, max(b, x))",
-        lambda x, a, b: np.minimum(a, np.maximum(x, b)),
+        lambda x, a, b: x.clip(b, a),
         lambda x, a, b: [x.maximum(b).minimum(a)],
         {"a": 6, "b": 0},
     ),
-    "leaky_relu": Function(
-        "x if x > 0, else a x", lambda x, a: np.where(x > 0, x, a * x), lambda x, a: _by_sign(x, x * a), {"a": 0.01}
-    ),
+    "leaky_relu": Function("x if x > 0, else a x", _leaky_relu, lambda x, a: _by_sign(x, x * a), {"a": 0.01}),
     "soft_relu": Function(
         "ln(1 + exp(x))", _soft_relu, lambda x: [x.maximum(0.0) + (1 + (-abs(x)).exp()).log(), (1 + x.exp()).log()]
     ),
     "elu": Function(
         "x if x >= 0, else a (exp(x) - 1)",
-        lambda x, a: np.where(x < 0, a * np.expm1(np.clip(x, -50, 0)), x),
+        _elu,
         lambda x, a: _by_sign(x, (x.minimum(0.0).exp() - 1) * a),
         {"a": 1},
     ),

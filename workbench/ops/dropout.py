@@ -17,7 +17,6 @@ from workbench.ops.base import Operator
 from workbench.ops.families import Elementwise
 from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.stages import Argument, Operand, Position, SideOutput, Stage
-from workbench.ops.mask_statistics import unsound_mask
 from workbench.ops.parameters import Real, Whole, f32, operator
 
 
@@ -88,23 +87,6 @@ class Dropout(Elementwise):
         in_parallel(fill, range(0, len(kept), BLOCK_ELEMENTS // 2))
         return (kept.reshape(-1)[:size].reshape(shape),)
 
-    def observed_draws(self, inputs: Arrays, outputs: Arrays, foreign: bool, floor: float) -> tuple[Arrays, str]:
-        """Another generator is as good as ours, so a foreign kernel is judged by its own mask."""
-        if not self.forward:
-            return (), ""
-        (ours,) = self.draws(outputs[0].shape)
-        if not self.mask and not foreign:
-            return (ours,), ""
-        kept, known = outputs[-1] != 0, None
-        if not self.mask:
-            known = ~(np.abs(inputs[0]) < floor)  # a zero input says nothing about its mask
-        elif (stray := kept & (outputs[-1] != 1)).any():
-            return (kept,), _mask_fault(stray, outputs[-1], "and a mask holds only 0 and 1")
-        if not foreign:
-            differing = kept != ours
-            return (ours,), _mask_fault(differing, outputs[-1], "unlike Philox's") if differing.any() else ""
-        return (kept,), "" if np.array_equal(kept, ours) else unsound_mask(kept, known, f32(self.ratio))
-
     def side_references(self, inputs: Arrays, draws: Arrays) -> Arrays:
         return tuple(kept.astype(np.float64) for kept in draws if self.mask)
 
@@ -124,8 +106,3 @@ class Dropout(Elementwise):
         if self.mask:
             arguments["mask"] = SideOutput(side_outputs[0])
         pipeline.stage(Stage("functors/dropout_forward.glsl", "dropout", arguments))
-
-
-def _mask_fault(places: Array, mask: Array, why: str) -> str:
-    index = tuple(int(i) for i in np.unravel_index(places.argmax(), places.shape))
-    return f"Mask element {list(index)} is {mask[index]:.6g}, {why} ({np.count_nonzero(places):,} such elements)."

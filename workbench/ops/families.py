@@ -1,13 +1,17 @@
 """What element-wise operators share, and what operators that normalise rows share."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
 
 from workbench.core.bounds import CEILING, Range
-from workbench.core.spec import Array, Shape, cast, wrap_axis
+from workbench.core.spec import Array, Arrays, Shape, cast, wrap_axis
 from workbench.ops.base import Operator
+
+_NEGLIGIBLE = 1e-3  # epsilon can leave an L2 row so small that flushing it loses nothing
+_NEARLY = 1 - 2**-10
 
 
 class Elementwise(Operator):
@@ -27,7 +31,11 @@ class Elementwise(Operator):
 
 
 class Normalizer(Operator):
-    """Scales or shifts each row along `axis` so that some total of it comes to 1."""
+    """Scales or shifts each row along `axis` so that some total of it comes to 1.
+
+    A row's summary is its peak and some sums. Given that, its elements are independent of each other,
+    so a few of them, or a piece of a long row, can be judged without the others.
+    """
 
     axis: int
 
@@ -42,10 +50,6 @@ class Normalizer(Operator):
         axis = wrap_axis(self.axis, shape)
         return range(axis, axis + 1)
 
-    def scale(self, x: Array) -> Array:
-        largest: Array = np.fmax.reduce(np.abs(self.exact(x)), self.axis, keepdims=True)
-        return largest
-
     @property
     def shares_row_factor(self) -> bool:
         return True
@@ -55,26 +59,86 @@ class Normalizer(Operator):
         return True
 
     @abstractmethod
-    def row_total(self, y: Array) -> tuple[str, Array]:
-        """What is totalled, in words, and the total of each row."""
+    def peak(self, x: Array) -> Array:
+        """The value in each row that gives the largest output. The peak of some pieces' peaks is the row's."""
+
+    @abstractmethod
+    def sums(self, x: Array, peak: Array) -> Arrays:
+        """The parts of each row's exact sum. They add up over the pieces of a row."""
+
+    @abstractmethod
+    def normalized(self, x: Array, peak: Array, *sums: Array) -> Array:
+        """The exact output."""
+
+    @abstractmethod
+    def scale_of(self, length: int, x: Array, peak: Array, *sums: Array) -> Array:
+        """`scale`, for rows of `length`."""
+
+    @abstractmethod
+    def terms(self, x: Range, peak: Array) -> Range:
+        """What each element brings to its row's sum."""
+
+    def addends(self, terms: Range, x: Range) -> Range:
+        """`terms`, with the errors that they pick up inside the sum besides those of adding."""
+        return terms
+
+    @abstractmethod
+    def finished(self, x: Range, peak: Array, terms: Range, total: Range) -> Sequence[Range]:
+        """The ordinary formulas, given the row's sum."""
+
+    def summary(self, x: Array) -> Arrays:
+        peak = self.peak(x)
+        return peak, *self.sums(x, peak)
+
+    def exact(self, x: Array) -> Array:
+        return self.normalized(x, *self.summary(x))
+
+    def scale(self, x: Array) -> Array:
+        return self.scale_of(x.shape[self.axis], x, *self.summary(x))
+
+    def formulas(self, x: Range) -> Sequence[Range]:
+        # Any shift cancels exactly, so the peak's own uncertainty does not count.
+        peak = self.peak(np.concatenate([self.peak(x.low), self.peak(x.high)], self.axis))
+        terms = self.terms(x, peak)
+        return self.finished(x, peak, terms, self.addends(terms, x).sum(self.axis, shared=True))
+
+    @property
+    @abstractmethod
+    def invariant(self) -> tuple[str, int]:
+        """The total that comes to 1, in words, and which root of the sum of `shares` it is."""
+
+    @abstractmethod
+    def shares(self, y: Array) -> Array:
+        """What each output brings to the invariant."""
 
     def rescaled(self, y: Array, factor: float) -> Array:
         """`y` with each row's total multiplied by `factor`."""
         return y * factor
 
+    def share_of_rows(self, y: Array, dtype: str = "", factor: float = 1.0) -> Array:
+        """The sum of `shares` along each row; with `dtype`, after rescaling `y` and rounding it."""
+        stored = cast(self.rescaled(y, factor), dtype).astype(np.float64) if dtype else y
+        total: Array = self.shares(stored).sum(self.axis, keepdims=True)
+        return total
+
     def broken_rows(self, reference: Array, output: Array, dtype: str) -> tuple[Array, str] | None:
-        """Elements can each be within an ULP while their row is useless, as when all round to zero."""
-        name, total = self.row_total(output)
-        if not (np.abs(total - 1) > CEILING).any():
+        def rounded(factor: float) -> Array:
+            return self.share_of_rows(reference, dtype, factor)
+
+        return self.broken_totals(self.share_of_rows(output), self.share_of_rows(reference), rounded)
+
+    def broken_totals(self, found: Array, exact: Array, rounded: Callable[[float], Array]) -> tuple[Array, str] | None:
+        """Elements can each be within an ULP while their row is useless, as when all round to zero.
+
+        All are sums of `shares`: of the output, of the reference, and of the rescaled and rounded reference.
+        """
+        name, root = self.invariant
+        total, exact = found ** (1 / root), exact ** (1 / root)
+        off = np.abs(total - exact) > CEILING * exact
+        if not off.any():
             return None
-        least, usual, most = (
-            self.row_total(cast(self.rescaled(reference, factor), dtype).astype(np.float64))[1]
-            for factor in (1 - CEILING, 1, 1 + CEILING)
-        )
-        broken = ((total < least) | (total > most)) & (np.abs(total - 1) > CEILING) & (most > _NEGLIGIBLE)
+        least, nearly, usual, most = (rounded(f) ** (1 / root) for f in (1 - CEILING, _NEARLY, 1, 1 + CEILING))
+        broken = off & ((total < least) | (total > most) | ((total == 0) & (nearly > 0))) & (most > _NEGLIGIBLE)
         if not broken.any():
             return None
         return broken, f"its row's {name} is {total[broken][0]:.4g}, and the reference's is {usual[broken][0]:.4g}"
-
-
-_NEGLIGIBLE = 1e-3  # epsilon can leave an L2 row so small that flushing it loses nothing

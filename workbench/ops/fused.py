@@ -1,7 +1,6 @@
 """A linear chain of operators, computed in as few kernels as possible."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
@@ -15,7 +14,7 @@ from workbench.core.ulp import F32, Format, flush_subnormals
 from workbench.ops.activation import Activation
 from workbench.ops.base import Operator
 from workbench.ops.dropout import Dropout
-from workbench.ops.families import Elementwise
+from workbench.ops.families import Elementwise, Normalizer
 from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.stages import Operand
 from workbench.ops.parameters import operator
@@ -134,11 +133,19 @@ class Fused(Operator):
         return last.magnitude(*own)
 
     def scale(self, *operands: Array) -> Array:
-        steps = list(self._steps(operands))
-        stage, own = steps[self._last_shaping]
-        scale = stage.scale(*own)
-        for stage, own in steps[self._last_shaping + 1 :]:
-            scale = np.abs(stage.exact(scale, *own[1:]))
+        """The last stage's. But a normalised row may be far below 1, and later stages do not make it less so."""
+        scale, axis = np.ones(()), None
+        for position, (stage, own) in enumerate(self._steps(operands)):
+            if isinstance(stage, Normalizer):
+                scale, axis = stage.scale(*own), stage.axis
+            elif position and stage.proportional:
+                scale = np.abs(stage.exact(scale, *own[1:]))
+            elif axis is not None and isinstance(stage, Elementwise):
+                size = stage.magnitude(*own)
+                largest = np.fmax.reduce(np.abs(stage.exact(*own)) if size is None else size, axis, keepdims=True)
+                scale = np.fmin(stage.scale(*own), np.fmax(largest, np.abs(stage.exact(scale, *own[1:]))))
+            else:
+                scale, axis = stage.scale(*own), None
         return scale
 
     @property
@@ -173,28 +180,13 @@ class Fused(Operator):
         return gap
 
     def broken_rows(self, reference: Array, output: Array, dtype: str) -> tuple[Array, str] | None:
-        return self.stages[-1].broken_rows(reference, output, dtype)
+        # An invariant compares with the reference's total, so it holds through stages that only multiply.
+        shaping = self.stages[self._last_shaping]
+        linear = shaping is self.stages[-1] or not (isinstance(shaping, Softmax) and shaping.log)
+        return shaping.broken_rows(reference, output, dtype) if linear else None
 
     def draws(self, shape: Shape) -> Arrays:
         return tuple(kept for stage in self.stages for kept in stage.draws(shape))
-
-    def observed_draws(self, inputs: Arrays, outputs: Arrays, foreign: bool, floor: float) -> tuple[Arrays, str]:
-        """A foreign mask is known where it is an output, or where its dropout ends the chain."""
-        shape, masks = outputs[0].shape, iter(outputs[1:])
-        draws: Arrays = ()
-        faults = []
-        for position, stage in enumerate(self.stages, 1):
-            if not isinstance(stage, Dropout) or not stage.forward:
-                continue
-            visible = stage.mask or position == len(self.stages)
-            feeding = inputs[0]
-            if foreign and visible and not stage.mask and position > 1:
-                feeding = replace(self, stages=self.stages[:-1]).exact_in_blocks(inputs + draws, shape)
-            own = (outputs[0], *islice(masks, int(stage.mask)))
-            kept, fault = stage.observed_draws((feeding,), own, foreign and visible, floor)
-            draws += kept
-            faults.append(fault)
-        return draws, next(filter(None, faults), "")
 
     def side_references(self, inputs: Arrays, draws: Arrays) -> Arrays:
         drawing = zip(filter(_draws, self.stages), draws, strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from workbench.core.bounds import Range
-from workbench.core.spec import Array
+from workbench.core.spec import Array, Arrays
 from workbench.ops.families import Normalizer
 from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.stages import Operand, RowFunctor, Rows, declarations
@@ -24,21 +24,36 @@ class L2Normalize(Normalizer):
     axis: Whole = -1
     epsilon: Annotated[Real, Field(ge=0)] = 1e-6
 
-    def exact(self, x: Array) -> Array:
-        squares = np.maximum(np.square(x).sum(self.axis, keepdims=True), f32(self.epsilon))
+    def peak(self, x: Array) -> Array:
+        peak: Array = np.abs(x).max(self.axis, keepdims=True)
+        return peak
+
+    def sums(self, x: Array, peak: Array) -> Arrays:
+        return (np.square(x).sum(self.axis, keepdims=True),)
+
+    def normalized(self, x: Array, peak: Array, *sums: Array) -> Array:
+        squares = np.maximum(sums[0], f32(self.epsilon))
         y: Array = x * np.where(squares == 0, 0, 1 / np.sqrt(squares))
         return y
 
-    def scale(self, x: Array) -> Array:
+    def scale_of(self, length: int, x: Array, peak: Array, *sums: Array) -> Array:
         # A row that epsilon keeps short is still meant to be read beside rows of norm 1.
-        return np.maximum(super().scale(x), 1 / math.sqrt(x.shape[self.axis]))
+        scale: Array = np.fmax(self.normalized(peak, peak, *sums), 1 / math.sqrt(length))
+        return scale
 
-    def formulas(self, x: Range) -> Sequence[Range]:
-        squares = x.square().sum(self.axis, shared=True).maximum(f32(self.epsilon))
+    def terms(self, x: Range, peak: Array) -> Range:
+        return x.square()
+
+    def finished(self, x: Range, peak: Array, terms: Range, total: Range) -> Sequence[Range]:
+        squares = total.maximum(f32(self.epsilon))
         return [x * squares.inversesqrt(), x / squares.sqrt()]
 
-    def row_total(self, y: Array) -> tuple[str, Array]:
-        return "norm", np.sqrt(np.square(y).sum(self.axis, keepdims=True))
+    @property
+    def invariant(self) -> tuple[str, int]:
+        return "norm", 2
+
+    def shares(self, y: Array) -> Array:
+        return np.square(y)
 
     def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
         uniforms = {"epsilon": f32(self.epsilon), "least_norm": math.sqrt(f32(self.epsilon))}

@@ -6,8 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from workbench.core.bounds import Range
-from workbench.core.spec import Array
+from workbench.core.bounds import CEILING, Range, envelope
+from workbench.core.spec import Array, Arrays
+from workbench.ops.activation_functions import decay
 from workbench.ops.base import Operator
 from workbench.ops.families import Normalizer
 from workbench.ops.kernels.pipeline import Pipeline
@@ -15,6 +16,10 @@ from workbench.ops.kernels.rows import row_passes
 from workbench.ops.kernels.staged import staged_passes
 from workbench.ops.kernels.stages import Operand, RowFunctor, Rows, Uniform, declarations
 from workbench.ops.parameters import Real, Whole, f32, operator
+
+
+def _times(x: Range, factor: float) -> Range:
+    return (-x if factor < 0 else x).monotone(lambda end: end * abs(factor))
 
 
 @operator
@@ -35,51 +40,93 @@ class Softmax(Normalizer):
     def examples(cls) -> Sequence[Operator]:
         return [cls(), cls(log=True)]
 
-    def shifted(self, x: Array) -> Array:
+    def peak(self, x: Array) -> Array:
+        peak: Array = (np.min if self.beta < 0 else np.max)(x, self.axis, keepdims=True)
+        return peak
+
+    def shifted(self, x: Array, peak: Array | None = None) -> Array:
         """beta (x - peak), where the peak is the minimum for a negative beta."""
-        beta = f32(self.beta)
-        signed = x if beta > 0 else x * np.sign(beta)
-        z: Array = signed - signed.max(self.axis, keepdims=True)
-        if abs(beta) not in (0, 1):
-            z *= abs(beta)
+        z: Array = x - (self.peak(x) if peak is None else peak)
+        if self.beta != 1:
+            z *= f32(self.beta)
         return z
+
+    def sums(self, x: Array, peak: Array) -> Arrays:
+        z = self.shifted(x, peak)
+        if not self.log:
+            return (decay(z).sum(self.axis, keepdims=True),)
+        # The peaks' ones are counted apart: next to them, the other terms would lose their digits.
+        at_peak = z == 0
+        terms = decay(z)
+        terms[at_peak] = 0
+        return terms.sum(self.axis, keepdims=True), at_peak.sum(self.axis, np.float64, keepdims=True)
+
+    def normalized(self, x: Array, peak: Array, *sums: Array) -> Array:
+        z = self.shifted(x, peak)
+        y: Array = z - np.log1p(sums[0] + (sums[1] - 1)) if self.log else decay(z) / sums[0]
+        return y
 
     def exact(self, x: Array) -> Array:
-        z = self.shifted(x)
-        if not self.log:
-            np.exp(z, out=z)
-            z *= 1 / z.sum(self.axis, keepdims=True)
-            return z
-        # Leave one peak's 1 out of the sum: next to it, the other terms would lose their digits.
-        terms = np.exp(z)
-        np.put_along_axis(terms, z.argmax(self.axis, keepdims=True), 0, self.axis)
-        z -= np.log1p(terms.sum(self.axis, keepdims=True)) + 0 * z.max(self.axis, keepdims=True)
-        return z
-
-    def scale(self, x: Array) -> Array:
-        return Operator.scale(self, x) if self.log else super().scale(x)
-
-    def formulas(self, x: Range) -> Sequence[Range]:
-        beta = abs(f32(self.beta))
-        x = -x if self.beta < 0 else x
-        # Any shift cancels exactly, so the peak's own uncertainty does not count.
-        peak = x.high.max(self.axis, keepdims=True)
-        peak_range = Range(peak, peak, x.arithmetic)
-        shift_first = x - peak_range if beta == 1 else (x - peak_range) * beta
         if self.log:
-            log_sum = shift_first.exp().sum(self.axis, shared=True).log()
-            scaled, top = (x, peak_range) if beta == 1 else (x * beta, peak_range * beta)
-            return [shift_first - log_sum, scaled - (top + log_sum)]
-        # Kernels built on exp2 fold log2(e) into beta, and may multiply before they subtract.
-        rate = beta * math.log2(math.e)
-        top = Range(peak * rate, peak * rate, x.arithmetic)
-        scale_first = (x * rate - top).monotone(lambda z: z * math.log(2))
-        return [terms / terms.sum(self.axis, shared=True) for terms in (shift_first.exp(), scale_first.exp())]
+            return super().exact(x)
+        terms = decay(self.shifted(x))  # taken once, for both the sum and the quotients
+        terms *= 1 / terms.sum(self.axis, keepdims=True)
+        return terms
 
-    def row_total(self, y: Array) -> tuple[str, Array]:
-        return "sum of exponentials" if self.log else "sum", (np.exp(y) if self.log else y).sum(
-            self.axis, keepdims=True
-        )
+    def scale_of(self, length: int, x: Array, peak: Array, *sums: Array) -> Array:
+        scale: Array = np.maximum(-self.normalized(x, peak, *sums), 1.0) if self.log else 1 / sums[0]
+        return scale
+
+    def _logits(self, x: Range, peak: Array) -> Range:
+        difference = x - Range(peak, peak, x.arithmetic)
+        return difference if self.beta == 1 else difference * f32(self.beta)
+
+    def terms(self, x: Range, peak: Array) -> Range:
+        # Kernels built on exp2 fold log2(e) into beta, and may multiply before they subtract. The product then
+        # rounds at the size of x. The rate's own rounding is common to x and the peak, and scales the difference.
+        rate = f32(self.beta) * math.log2(math.e)
+        products = _times(x, rate).widened(1.0)
+        scale_first = (products - Range(peak * rate, peak * rate, x.arithmetic)).widened(2.0)
+        return envelope([self._logits(x, peak).exp(), scale_first.exp2()])
+
+    def addends(self, terms: Range, x: Range) -> Range:
+        """An online softmax rescales its sum at each later record, and once more to join tiles: 4 ULP each time."""
+        heights = -x.low if self.beta < 0 else x.high
+        records = np.diff(np.maximum.accumulate(heights, self.axis), axis=self.axis, prepend=np.inf) > 0
+        rescales = 1 + records.sum(self.axis, keepdims=True) - records.cumsum(self.axis, np.float64)
+        relative = (4 * terms.arithmetic.format.eps * rescales).clip(0, CEILING)
+        return Range(terms.low * (1 - relative), terms.high * (1 + relative), terms.arithmetic)
+
+    def finished(self, x: Range, peak: Array, terms: Range, total: Range) -> Sequence[Range]:
+        if not self.log:
+            return [terms / total]
+        beta, log_sum, top = f32(self.beta), total.log(), Range(peak, peak, x.arithmetic)
+        scaled, top = (x, top) if beta == 1 else (x * beta, top * beta)
+        return [self._logits(x, peak) - log_sum, scaled - (top + log_sum)]
+
+    def spread(self, x: Range, *others: Array) -> Range:
+        """An element is least when it is at its lower end and the others are at their upper ends."""
+        least, most = (x.high, x.low) if self.beta < 0 else (x.low, x.high)
+        peak = self.peak(most)
+        low, high = self.shifted(least, peak), self.shifted(most, peak)
+        ends = (-np.logaddexp(0, np.log(self._others(rest)) - own) for own, rest in ((low, high), (high, low)))
+        logarithms = Range(next(ends), next(ends), x.arithmetic)
+        return logarithms if self.log else logarithms.monotone(np.exp)
+
+    def _others(self, z: Array) -> Array:
+        """For each element, the sum of exp(z) over the rest of its row, with no cancellation at the largest."""
+        terms, largest = np.exp(z), z.argmax(self.axis, keepdims=True)
+        others: Array = terms.sum(self.axis, keepdims=True) - terms
+        np.put_along_axis(terms, largest, 0, self.axis)
+        np.put_along_axis(others, largest, terms.sum(self.axis, keepdims=True), self.axis)
+        return others
+
+    @property
+    def invariant(self) -> tuple[str, int]:
+        return "sum of exponentials" if self.log else "sum", 1
+
+    def shares(self, y: Array) -> Array:
+        return decay(y.copy()) if self.log else np.abs(y)
 
     def rescaled(self, y: Array, factor: float) -> Array:
         return y + math.log(factor) if self.log else y * factor

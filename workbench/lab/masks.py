@@ -1,0 +1,92 @@
+"""Finds the dropout masks behind an output. Another generator is as good as ours, so a foreign kernel has its own."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from workbench.core.blocks import Block, in_parallel
+from workbench.core.spec import Array, Arrays
+from workbench.lab.assessment import Assessment, Measured
+from workbench.ops.base import Operator
+from workbench.ops.dropout import Dropout
+from workbench.ops.families import Elementwise
+from workbench.ops.fused import Fused
+from workbench.ops.mask_statistics import unsound_mask
+from workbench.ops.parameters import f32
+
+_UNREADABLE = (
+    "The output does not follow this package's own masks, and the kernel's cannot be read from it: that takes a "
+    "single dropout without a mask, followed only by element-wise stages. Return the masks, with mask=True."
+)
+
+
+@dataclass(frozen=True)
+class Masks:
+    draws: Arrays = ()  # one for each forward dropout, true where it keeps
+    fault: str = ""  # what is wrong with them
+    unreadable: str = ""  # why `draws` may not be the kernel's
+
+
+def observed_masks(op: Operator, inputs: Arrays, outputs: Arrays, math: str, foreign: bool) -> Masks:
+    stages = op.stages if isinstance(op, Fused) else (op,)
+    drawing = [(at, stage) for at, stage in enumerate(stages) if isinstance(stage, Dropout) and stage.forward]
+    hidden = [at for at, stage in drawing if not stage.mask]
+    readable = len(hidden) == 1 and all(isinstance(stage, Elementwise) for stage in stages[hidden[0] :])
+    shape, written = outputs[0].shape, iter(outputs[1:])
+    draws, faults = [], []
+    for _, stage in drawing:
+        if stage.mask:
+            kept, fault = _written_mask(stage, next(written), foreign)
+            faults.append(fault)
+        else:
+            kept = np.zeros((), bool) if foreign and readable else stage.draws(shape)[0]
+        draws.append(kept)
+    if foreign and readable:
+        which, stage = next((i, stage) for i, (_, stage) in enumerate(drawing) if not stage.mask)
+        either = [(*draws[:which], np.array(keep), *draws[which + 1 :]) for keep in (True, False)]
+        draws[which], known = _read_mask(*(Assessment(op, inputs + each, outputs[0], math) for each in either))
+        faults.append(unsound_mask(draws[which], known, f32(stage.ratio)))
+        draws[which] = draws[which].reshape(shape)
+    masks = Masks(tuple(draws), next(filter(None, faults), ""))
+    return replace(masks, unreadable=_UNREADABLE) if foreign and hidden and not readable else masks
+
+
+def _written_mask(stage: Dropout, mask: Array, foreign: bool) -> tuple[Array, str]:
+    kept = np.asarray(mask != 0)
+    if (stray := kept & (mask != 1)).any():
+        return kept, _mask_fault(stray, mask, "and a mask holds only 0 and 1")
+    if foreign:
+        return kept, unsound_mask(kept, None, f32(stage.ratio))
+    (ours,) = stage.draws(mask.shape)
+    differing = kept != ours
+    return ours, _mask_fault(differing, mask, "unlike Philox's") if differing.any() else ""
+
+
+def _mask_fault(places: Array, mask: Array, why: str) -> str:
+    index = tuple(int(i) for i in np.unravel_index(places.argmax(), places.shape))
+    return f"Mask element {list(index)} is {mask[index]:.6g}, {why} ({np.count_nonzero(places):,} such elements)."
+
+
+def _reach(assessment: Assessment, found: Measured) -> Array:
+    """How far from its reference an element may be without being wrong."""
+    permission, storage = assessment.permission(found), assessment.storage
+    carried = assessment.op.accurate_gap(storage, *found.operands)
+    reach = np.fmax(permission.high - found.reference, found.reference - permission.low)
+    reach = np.fmin(np.fmax(reach, 0 if carried is None else carried), permission.ceiling)
+    return np.asarray(np.fmax(reach, storage.accurate_ulps * found.ulp * (found.reference != 0)))
+
+
+def _read_mask(if_kept: Assessment, if_dropped: Assessment) -> tuple[Array, Array]:
+    """Which elements were kept, and which of them can tell: a zero input, for one, says nothing about its mask."""
+    kept, known = np.empty(if_kept.output.shape, bool), np.empty(if_kept.output.shape, bool)
+
+    def read(block: Block) -> None:
+        a, b = if_kept.measure(block), if_dropped.measure(block)
+        reach_a, reach_b = _reach(if_kept, a), _reach(if_dropped, b)
+        fits_a, fits_b = a.gap <= reach_a, b.gap <= reach_b
+        # What fits neither is wrong either way, and has visibly not been dropped.
+        kept[block] = ~fits_b | (fits_a & (a.gap < b.gap))
+        known[block] = np.abs(a.reference - b.reference) > reach_a + reach_b
+
+    in_parallel(read, if_kept.blocks)
+    return kept, known
