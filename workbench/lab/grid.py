@@ -16,6 +16,7 @@ from workbench.ops.base import Operator
 from workbench.ops.catalogue import parse_operator
 
 T = TypeVar("T")
+Kernel = tuple[Shader | None, str, str]  # (shader, dtype, math)
 
 
 def _axis(name: str, values: Any, parse: Callable[[Any], T]) -> list[T]:
@@ -24,23 +25,42 @@ def _axis(name: str, values: Any, parse: Callable[[Any], T]) -> list[T]:
     taken = list(itertools.islice(values, MAX_CASES + 1)) if several else [values]
     if not 0 < len(taken) <= MAX_CASES:
         raise ArgumentError(f"{name} must hold from 1 to {MAX_CASES:,} values.")
-    return list(dict.fromkeys(map(parse, taken)))
+    try:
+        return list(dict.fromkeys(map(parse, taken)))
+    except ArgumentError as error:
+        raise ArgumentError(f"{name}: {error}") from None
 
 
 def _shader(value: Any) -> Shader | None:
     if value is not None and not isinstance(value, Shader):
-        raise ArgumentError(f"shaders takes wb.Shader objects, and None for the built-in kernel; got {value!r}.")
+        raise ArgumentError(f"Give wb.Shader objects, and None for the built-in kernel; got {value!r}.")
     return value
+
+
+def _kernels(shaders: list[Shader | None], dtypes: list[str] | None, modes: list[str] | None) -> list[Kernel]:
+    """What is left out comes from each shader's own declaration."""
+    return [
+        (shader, dtype, mode)
+        for shader in dict.fromkeys(shaders)
+        for dtype in dtypes or ([shader.dtype] if shader and shader.dtype else DTYPES)
+        for mode in modes or [math_for(None, shader)]
+    ]
+
+
+def _default_shapes(op: Operator) -> list[tuple[Shape, ...]]:
+    if not (shapes := list(op.default_shapes())):
+        raise ArgumentError(f"None of the default shapes suits {op.params}. Give shapes.")
+    return shapes
 
 
 @dataclass(frozen=True)
 class Grid:
     """The product of a sweep's axes. It has a length, and makes its cases one at a time."""
 
-    shapes: Mapping[Operator, list[tuple[Shape, ...]]]  # for patterns; a user's arrays keep their own
+    shapes: Mapping[Operator, list[tuple[Shape, ...]]]  # empty for a user's arrays, which keep their own
     inputs: Mapping[str, Given | None]
     seeds: list[int]
-    kernels: list[tuple[Shader | None, str, str]]  # (shader, dtype, math)
+    kernels: Mapping[Operator, list[Kernel]]
 
     @classmethod
     def of(
@@ -64,22 +84,17 @@ class Grid:
             raise ArgumentError("Give your own arrays by name, as in inputs={'logits': x}.")
         else:
             named = dict.fromkeys(_axis("inputs", list(PATTERNS) if inputs is None else inputs, parse_pattern))
-        if isinstance(shapes, tuple) and all(hasattr(length, "__index__") for length in shapes):
+        if isinstance(shapes, tuple) and all(hasattr(length, "__index__") for length in shapes):  # one bare shape
             shapes = [shapes]
         entries = None if shapes is None else _axis("shapes", shapes, parse_shapes)
         chosen = _axis("shaders", shaders, _shader)
         names = [shader.name for shader in chosen if shader]
         if len(set(names)) < len(names):
             raise ArgumentError(f"The shaders' names must differ, and they are {names}. Set name= on each.")
-        modes = [None] if math is None else _axis("math", math, parse_math)
+        modes = None if math is None else _axis("math", math, parse_math)
         asked = None if dtypes is None else _axis("dtypes", dtypes, parse_dtype)
-        kernels = [
-            (shader, dtype, math_for(mode, shader))
-            for shader in chosen
-            for dtype in asked or ([shader.dtype] if shader and shader.dtype else DTYPES)
-            for mode in modes
-        ]
-        shapes_of = {op: entries or list(op.default_shapes()) for op in operators}
+        kernels = {op: _kernels([shader or op.shader for shader in chosen], asked, modes) for op in operators}
+        shapes_of = {op: entries or ([] if isinstance(inputs, Mapping) else _default_shapes(op)) for op in operators}
         grid = cls(shapes_of, named, _axis("seed", seed, parse_seed), kernels)
         if grid.size > MAX_CASES:
             raise ArgumentError(f"This sweep has {grid.size:,} cases, past the limit of {MAX_CASES:,}. Split it up.")
@@ -87,8 +102,8 @@ class Grid:
 
     @property
     def size(self) -> int:
-        pairs = sum(1 if given else len(shapes) for shapes in self.shapes.values() for given in self.inputs.values())
-        return pairs * len(self.seeds) * len(self.kernels)
+        per_input = sum((len(shapes) or 1) * len(self.kernels[op]) for op, shapes in self.shapes.items())
+        return per_input * len(self.inputs) * len(self.seeds)
 
     def __len__(self) -> int:
         return self.size
@@ -96,7 +111,7 @@ class Grid:
     def __iter__(self) -> Iterator[Case]:
         for (op, entries), (name, given) in itertools.product(self.shapes.items(), self.inputs.items()):
             for shapes, seed, kernel in itertools.product(
-                [given.shapes] if given else entries, self.seeds, self.kernels
+                [given.shapes] if given else entries, self.seeds, self.kernels[op]
             ):
                 shader, dtype, math = kernel
                 yield Case(
