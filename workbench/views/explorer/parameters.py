@@ -1,0 +1,173 @@
+"""Controls for an operator's parameters, generated from the types of its fields."""
+
+import ast
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import ipywidgets as widgets
+
+from workbench.core.errors import ArgumentError
+from workbench.core.spec import parse_shape
+from workbench.ops.base import Operator
+from workbench.views.explorer.parts import Action, Chips, Signal, captioned, styled, text_box, watched
+
+MAX_VARIANTS = 10_000  # of one operator in a sweep; each is built on every edit
+_PLAIN = (bool, int, float, str, tuple, NoneType)
+
+
+def _alternatives(annotation: Any) -> Iterator[Any]:
+    """The types that an annotation allows, without its unions and metadata."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        yield from _alternatives(arguments[0])
+    elif origin in (Union, UnionType):
+        for argument in arguments:
+            yield from _alternatives(argument)
+    else:
+        yield annotation
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, tuple) and len(value) > 1:
+        return repr(value)[1:-1]
+    return "none" if value is None else str(value)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    choices: dict[str, Any]  # by spelling; empty where the values cannot be listed
+    span: tuple[float, float] | None  # of a real number that is bounded on both sides
+    takes_tuple: bool
+    takes_number: bool
+
+    @classmethod
+    def of(cls, op: Operator, name: str) -> "Parameter":
+        described = getattr(op, "__pydantic_fields__", {}).get(name)
+        types = list(_alternatives(described.annotation if described else type(getattr(op, name))))
+        listed = {bool: (False, True), NoneType: (None,)}
+        groups = [get_args(kind) if get_origin(kind) is Literal else listed.get(kind, ()) for kind in types]
+        choices = list(itertools.chain(*groups)) if all(groups) and types != [NoneType] else []
+        bounds = {}
+        if described:
+            if isinstance(extra := described.json_schema_extra, dict):
+                choices = extra.get("enum", choices)
+            bounds = {
+                key: getattr(rule, key) for rule in described.metadata for key in ("ge", "le") if hasattr(rule, key)
+            }
+        return cls(
+            name,
+            {_spell(choice): choice for choice in choices},
+            (bounds["ge"], bounds["le"]) if types == [float] and len(bounds) == 2 else None,
+            takes_tuple=any((get_origin(kind) or kind) is tuple for kind in types),
+            takes_number=int in types or float in types,
+        )
+
+    def read(self, text: str) -> Any:
+        """The value that `text` spells. What is no literal stays text, for the operator to take or refuse."""
+        text = text.strip().replace("−", "-")
+        if text.lower() in ("", "none"):
+            return None
+        if self.takes_tuple and "x" in text.lower().replace("×", "x") and text[0].isdigit():
+            return parse_shape(text)
+        try:
+            value = ast.literal_eval(text)
+        except (SyntaxError, ValueError, TypeError, RecursionError):
+            return text
+        return (value,) if self.takes_tuple and not self.takes_number and isinstance(value, int | float) else value
+
+
+def parameters_of(op: Operator) -> list[Parameter]:
+    """The fields that a control can set. One whose choices are the catalogue's labels is the operator menu's job."""
+    stated, labels = op.to_dict(), {example.label for example in op.examples()}
+    names = [field.name for field in dataclasses.fields(op) if field.init and field.name in stated]
+    found = [Parameter.of(op, name) for name in names if isinstance(getattr(op, name), _PLAIN)]
+    return [parameter for parameter in found if not (parameter.choices and parameter.choices.keys() <= labels)]
+
+
+class OneValue:
+    """A check box, a menu, or a text box, which has a slider where the value is bounded."""
+
+    def __init__(self, parameter: Parameter, value: Any, changed: Action) -> None:
+        self.parameter, self.slider = parameter, None
+        self._signal = Signal(changed)
+        if isinstance(value, bool) and len(parameter.choices) == 2:
+            self.control = watched(widgets.Checkbox(value, indent=False), changed)
+        elif parameter.choices:
+            options = list((parameter.choices | {_spell(value): value}).items())
+            self.control = watched(widgets.Dropdown(options=options, value=value), changed)
+        else:
+            width = f"{max(9 if parameter.takes_tuple else 6, 0.6 * len(_spell(value)) + 1.5):g}em"
+            self.control = text_box(_spell(value), width, self._signal.to(self._typed), "none")
+        controls = [self.control]
+        if parameter.span:
+            low, high = parameter.span
+            slider = widgets.FloatSlider(value, min=low, max=high, step=(high - low) / 100, readout=False)
+            self.slider = watched(slider, self._signal.to(self._dragged))
+            controls.append(slider)
+        self.widget = captioned(parameter.name, *controls)
+
+    def _typed(self) -> None:
+        if self.slider and isinstance(value := self.values()[0], int | float) and math.isfinite(value):
+            self.slider.value = value
+
+    def _dragged(self) -> None:
+        if self.slider:
+            self.control.value = f"{self.slider.value:.6g}"
+
+    def values(self) -> list[Any]:
+        return [self.control.value if self.parameter.choices else self.parameter.read(self.control.value)]
+
+
+class SeveralValues:
+    """Chips, or a text box that takes a list."""
+
+    def __init__(self, parameter: Parameter, value: Any, changed: Action) -> None:
+        self.parameter = parameter
+        self._choices = parameter.choices | {_spell(value): value}
+        self.control: Any
+        if parameter.choices:
+            self.control = Chips(self._choices, signal := Signal(changed))
+            with signal.muted():
+                self.control.value = [_spell(value)]
+            self.widget = captioned(parameter.name, self.control.widget)
+        else:
+            self.control = text_box(_spell(value), "9em", changed, "none")
+            self.widget = captioned(parameter.name, self.control)
+
+    def values(self) -> list[Any]:
+        if not self.parameter.choices:
+            text = self.control.value if self.parameter.takes_tuple else self.control.value.replace(",", ";")
+            return [self.parameter.read(part) for part in text.split(";") if part.strip()] or [None]
+        if not self.control.value:
+            raise ArgumentError(f"Choose at least one value of {self.parameter.name}.")
+        return [self._choices[name] for name in self.control.value]
+
+
+class ParameterEditor:
+    """The parameters of one operator that is not a chain."""
+
+    def __init__(self, op: Operator, changed: Action, *, several: bool = False) -> None:
+        self.op = op
+        kind = SeveralValues if several else OneValue
+        self.fields = {p.name: kind(p, getattr(op, p.name), changed) for p in parameters_of(op)}
+        self.widget = styled(widgets.HBox([field.widget for field in self.fields.values()]), "row", "parameters")
+
+    def operators(self) -> list[Operator]:
+        """One for each combination of the values. Raises `ArgumentError` for a value that the operator refuses."""
+        axes = [field.values() for field in self.fields.values()]
+        return [
+            dataclasses.replace(self.op, **dict(zip(self.fields, values, strict=True))) if axes else self.op
+            for values in combinations(axes, self.op.label)
+        ]
+
+
+def combinations(axes: list[list[Any]], label: str) -> Iterator[tuple[Any, ...]]:
+    if (count := math.prod(map(len, axes))) > MAX_VARIANTS:
+        raise ArgumentError(f"These values give {count:,} variants of {label}, past the limit of {MAX_VARIANTS:,}.")
+    return itertools.product(*axes)

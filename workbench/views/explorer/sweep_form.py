@@ -1,0 +1,228 @@
+"""The controls that describe a sweep, and the Python call that repeats it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import ipywidgets as widgets
+
+from workbench.core.errors import ArgumentError
+from workbench.core.limits import MAX_CASES
+from workbench.core.patterns import PATTERNS
+from workbench.core.spec import DTYPES, MATH_MODES, format_shapes, parse_shapes
+from workbench.gl import discovery
+from workbench.lab.case import BUILT_IN
+from workbench.lab.grid import Grid
+from workbench.ops.base import Operator
+from workbench.ops.fused import fuse
+from workbench.views.calls import operator_source
+from workbench.views.explorer.parameters import ParameterEditor, combinations
+from workbench.views.explorer.parts import (
+    Action,
+    Chips,
+    Message,
+    Signal,
+    captioned,
+    column,
+    offer,
+    row,
+    show,
+    styled,
+    text_box,
+    watched,
+)
+from workbench.views.explorer.shelf import ARRAY_HINT, MATH_HINTS, Shelf, stages_of
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The arguments of a sweep. Inputs and shaders are named as on the shelf."""
+
+    ops: list[Operator]
+    shapes: list[str]  # empty for each operator's own
+    dtypes: list[str]
+    inputs: list[str]
+    math: list[str]
+    shaders: list[str]
+    seeds: list[int]
+
+    def grid(self, shelf: Shelf) -> Grid:
+        arrays = {name: shelf.arrays[name].arrays for name in self.inputs if name in shelf.arrays}
+        shaders = [shelf.shaders[name] for name in self.shaders]
+        return Grid.of(
+            self.ops, self.shapes or None, self.dtypes, arrays or self.inputs, self.math, shaders, self.seeds
+        )
+
+    def call(self, shelf: Shelf) -> str:
+        """Python that repeats the sweep."""
+
+        def listed(items: Iterable[str], brackets: str = "[]") -> str:
+            line = ", ".join(items := list(items))
+            body = line if len(line) < 90 else "".join(f"\n        {item}," for item in items) + "\n    "
+            return brackets[0] + body + brackets[1]
+
+        arguments = [listed(map(operator_source, self.ops))]
+        if self.shapes:
+            arguments.append(f"shapes={listed(map(repr, self.shapes))}")
+        arrays = [f"{name!r}: {shelf.array_source(name)}" for name in self.inputs if name in shelf.arrays]
+        arguments.append(f"dtypes={self.dtypes}")
+        arguments.append(f"inputs={listed(arrays, '{}') if arrays else self.inputs}")
+        arguments.append(f"math={self.math}")
+        if self.shaders != [BUILT_IN]:
+            arguments.append(f"shaders={listed(map(shelf.shader_source, self.shaders))}")
+        if self.seeds != [0]:
+            whole = range(self.seeds[0], self.seeds[0] + len(self.seeds))
+            arguments.append(f"seed={whole if len(whole) > 3 and self.seeds == list(whole) else self.seeds}")
+        if shelf.device is not None:
+            arguments.append(f"device={discovery.device(shelf.device).name!r}")
+        imports = "import numpy as np\n" * any("np.load(" in array for array in arrays) + "import workbench as wb\n"
+        return f"{imports}\ntable = wb.sweep(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
+
+
+def _parse_seeds(text: str) -> list[int]:
+    seeds: list[int] = []
+    for part in re.sub(r"\s*[-\u2013]\s*", "-", text).replace(",", " ").replace(";", " ").split():
+        if not (match := re.fullmatch(r"(\d{1,19})(?:-(\d{1,19}))?", part)):
+            raise ArgumentError(f"{text!r} is not a list of seeds. Write whole numbers or ranges, as in 0, 7 or 0-9.")
+        first, last = sorted((int(match[1]), int(match[2] or match[1])))
+        if len(seeds) + last - first >= MAX_CASES:
+            raise ArgumentError(f"These seeds alone are past the limit of {MAX_CASES:,} cases.")
+        seeds += range(first, last + 1)
+    return seeds or [0]
+
+
+class Variants:
+    """An operator or a chain, with several values for each parameter."""
+
+    def __init__(self, op: Operator, changed: Action) -> None:
+        self.op = op
+        self.editors = [ParameterEditor(stage, changed, several=True) for stage in stages_of(op)]
+        names = [editor.op.label if not n else f"+ {editor.op.label}" for n, editor in enumerate(self.editors)]
+        lines = [
+            widgets.HBox([styled(widgets.Label(name), "stage"), editor.widget])
+            for name, editor in zip(names, self.editors, strict=True)
+        ]
+        self.widget = styled(column(*lines), "variants")
+
+    def operators(self) -> list[Operator]:
+        return [fuse(*ops) for ops in combinations([editor.operators() for editor in self.editors], self.op.label)]
+
+
+class SweepForm:
+    def __init__(self, shelf: Shelf, changed: Action) -> None:
+        self._shelf = shelf
+        self._signal = signal = Signal(changed)
+        self.variants: dict[str, list[Variants]] = {}  # by label; kept, with their edits, while deselected
+        self.ops = styled(watched(widgets.SelectMultiple(rows=9), signal.to(self._follow_ops)), "operators")
+        self._chosen = styled(widgets.VBox(), "chosen")
+        self.dtypes = Chips(DTYPES, signal)
+        self.math = Chips(MATH_MODES, signal, MATH_HINTS)
+        self.shaders = Chips([], signal)
+        hints = {name: pattern.__doc__ or name for name, pattern in PATTERNS.items()}
+        self.patterns = Chips(PATTERNS, signal.to(lambda: self._prefer(self.patterns)), hints)
+        self.arrays = Chips([], signal.to(lambda: self._prefer(self.arrays)))
+        self.array = text_box("", "15em", self._load_array, ARRAY_HINT)
+        placeholder = "8x1000\n2x50257\n\nEmpty: each operator's own"
+        shapes = widgets.Textarea(placeholder=placeholder, rows=4, continuous_update=False)
+        self.shapes = styled(watched(shapes, signal), "shapes")
+        self.seeds = text_box("0", "8em", signal, "0, 7 or 0-9")
+        self.message = Message()
+        self._shader_field = captioned("shaders", self.shaders.widget)
+        self.widget = column(
+            styled(
+                widgets.HBox(
+                    [
+                        captioned("operators (Ctrl or Shift for more)", self.ops),
+                        styled(captioned("parameters (separate values with ;)", self._chosen), "grows"),
+                    ]
+                ),
+                "pair",
+            ),
+            styled(
+                widgets.HBox(
+                    [
+                        captioned("shapes, one a line", self.shapes),
+                        styled(
+                            column(
+                                row(
+                                    captioned("dtypes", self.dtypes.widget),
+                                    captioned("math", self.math.widget),
+                                    captioned("seeds", self.seeds),
+                                    self._shader_field,
+                                ),
+                                captioned("input patterns", self.patterns.widget),
+                                row(
+                                    captioned("or arrays", self.arrays.widget), captioned("load your array", self.array)
+                                ),
+                            ),
+                            "grows",
+                        ),
+                    ]
+                ),
+                "pair",
+            ),
+        )
+
+    def load(self, axes: Axes) -> None:
+        """Set every control to `axes`, as one change."""
+        with self._signal.muted():
+            self.variants = {}
+            for op in axes.ops:
+                self._shelf.add_operator(op)
+                self.variants.setdefault(op.label, []).append(Variants(op, self._signal))
+            offer(self.ops, self._shelf.operators(), tuple(self.variants))
+            self._follow_ops()
+            self.offer_shelf()
+            self.dtypes.value, self.math.value, self.shaders.value = axes.dtypes, axes.math, axes.shaders
+            self.patterns.value = [name for name in axes.inputs if name in PATTERNS]
+            self.arrays.value = [name for name in axes.inputs if name not in PATTERNS]
+            self.shapes.value, self.shapes.disabled = "\n".join(axes.shapes), bool(self.arrays.value)
+            self.seeds.value = ", ".join(map(str, axes.seeds))
+        self._signal()
+
+    def offer_shelf(self) -> None:
+        self.arrays.extend(self._shelf.arrays)
+        self.shaders.extend(self._shelf.shaders)
+        show(self._shader_field, len(self._shelf.shaders) > 1)
+
+    def axes(self) -> Axes:
+        """Raises `ArgumentError` for a bad entry."""
+        ops = [op for label in self.ops.value for each in self.variants[label] for op in each.operators()]
+        lines = [] if self.arrays.value else filter(str.strip, self.shapes.value.splitlines())
+        return Axes(
+            ops=_at_least_one("operator", dict.fromkeys(ops)),
+            shapes=[format_shapes(*parse_shapes(line)) for line in lines],
+            dtypes=_at_least_one("dtype", self.dtypes.value),
+            inputs=_at_least_one("input pattern or array", self.arrays.value or self.patterns.value),
+            math=_at_least_one("math mode", self.math.value),
+            shaders=_at_least_one("shader", self.shaders.value),
+            seeds=_parse_seeds(self.seeds.value),
+        )
+
+    def _follow_ops(self) -> None:
+        known = self._shelf.operators()
+        for label in set(self.ops.value) - set(self.variants):
+            self.variants[label] = [Variants(known[label], self._signal)]
+        self._chosen.children = [each.widget for label in self.ops.value for each in self.variants[label]]
+
+    def _prefer(self, chips: Chips) -> None:
+        """A sweep runs on patterns or on arrays, which keep their own shapes."""
+        if chips.value:
+            (self.arrays if chips is self.patterns else self.patterns).value = []
+        self.shapes.disabled = bool(self.arrays.value)
+
+    def _load_array(self) -> None:
+        with self.message.catching():
+            if names := self._shelf.load(self.array.value):
+                with self._signal.muted():
+                    self.arrays.value += names
+                    self._prefer(self.arrays)
+                self.array.value = ""
+                self._signal()
+
+
+def _at_least_one(what: str, values: Iterable[Any]) -> list[Any]:
+    if not (listed := list(values)):
+        raise ArgumentError(f"Choose at least one {what}.")
+    return listed
