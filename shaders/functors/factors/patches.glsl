@@ -1,0 +1,46 @@
+{# A factor that is the windows of a stack of images, gathered as they are needed. A line is an output position,
+   k counts channels and taps, and the batch is the group. Axes are numbered from the fastest. #}
+{% macro functor(name, factor, end) %}
+{% set axes = range(factor.axes) %}
+// The first tap of four windows: its flat index and its coordinates. In the padding these wrap around below zero.
+struct Lines_{{ name }} { uvec4 start{% for axis in axes %}, corner{{ axis }}{% endfor %}; };
+
+Lines_{{ name }} lines_{{ name }}(uint batch, uint line) {
+    line = min(line, {{ end }} - 1u);
+    uint image = line / padded_positions, passed = image * padded_positions;
+    uvec4 position = min(line - passed + FOUR, min(positions, {{ end }} - passed) - 1u);
+    Lines_{{ name }} lines;
+    lines.start = uvec4(image * image_size + batch * group_size);
+{% for axis in axes %}
+    lines.corner{{ axis }} = {{ "position" if loop.last else "position % outputs" ~ axis }} * stride{{ axis }} - before{{ axis }};
+    lines.start += lines.corner{{ axis }} * pitch{{ axis }};
+{% if not loop.last %}
+    position /= outputs{{ axis }};
+{% endif %}
+{% endfor %}
+    return lines;
+}
+
+// Padding is a zero that is multiplied like any other value, so an infinite weight makes it NaN.
+highp vec4 taps_{{ name }}(Lines_{{ name }} lines, uint k) {
+    bvec4 inside = bvec4(k < k_end);
+    uint offset = 0u, shift;
+{% for axis in axes %}
+    shift = k % taps{{ axis }} * dilation{{ axis }};
+    inside = both(inside, lessThan(lines.corner{{ axis }} + shift, uvec4(length{{ axis }})));
+    offset += shift * pitch{{ axis }};
+    k /= taps{{ axis }};
+{% endfor %}
+    uvec4 at = lines.start + (offset + k * channel_size);
+    highp vec4 values = vec4(0.0);
+{% for i in "xyzw" %}
+    if (inside.{{ i }}) values.{{ i }} = element_{{ factor.port }}(at.{{ i }});
+{% endfor %}
+    return values;
+}
+
+// Column j holds the four lines at k + j, or zeros from k_end on.
+highp mat4 block_{{ name }}(Lines_{{ name }} lines, uint k) {
+    return mat4({% for j in range(4) %}taps_{{ name }}(lines, k + {{ j }}u){{ ", " if not loop.last }}{% endfor %});
+}
+{% endmacro %}

@@ -1,0 +1,223 @@
+"""Passes of the product skeleton, which serves matrix products and convolutions."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from workbench.core.errors import ArgumentError
+from workbench.core.plan import Pass
+from workbench.core.spec import Shape, TensorSpec
+from workbench.ops.kernels.factors import Factor, Matrices, Sizes, on_quads
+from workbench.ops.kernels.kernel import Access, Box, Kernel, ceil_div, halves
+from workbench.ops.kernels.pipeline import Pipeline
+from workbench.ops.kernels.product_schedule import LONGEST_SLAB, SMALL_WORK, Tiling, choose_tiling, slab_length
+from workbench.ops.kernels.stages import Operand, glsl_type
+
+_MOST_TERMS = LONGEST_SLAB * 2**15  # the pass that adds the slabs must also stay within llvmpipe's loop limit
+_PLAIN_F16_TERMS = 2048  # an F32 sum of this many terms is within a quarter of an F16 ULP
+_SPECIALISED_WORK = 2**26  # multiply-adds from which sizes are compiled in as constants
+
+
+@dataclass(frozen=True)
+class Product:
+    """alpha × left × right + beta × bias, stored as images × batches × rows × positions."""
+
+    left: Matrices
+    right: Factor
+    bias: Operand | None = None
+    alpha: float = 1.0
+    beta: float = 1.0
+
+    def lower(self, pipeline: Pipeline, shape: Shape) -> None:
+        if self.left.depth > _MOST_TERMS:
+            raise ArgumentError(f"A sum of {self.left.depth:,} products is past the limit of {_MOST_TERMS:,}.")
+
+        def passes(kernel: Kernel) -> list[Pass]:
+            # As the kernel's source, the bias is broadcast like any stage's operand.
+            return list(_Planner(self, replace(kernel, source=self.bias), pipeline.temporary).passes())
+
+        pipeline.produce(shape, passes, reads=3 if self.bias else 2)
+
+
+@dataclass(frozen=True)
+class _Planner:
+    """Boxes are batches × rows × columns. The columns are each image's positions, padded to whole quads."""
+
+    product: Product
+    kernel: Kernel
+    temporary: Callable[[str, TensorSpec], Operand]
+
+    @cached_property
+    def _shape(self) -> tuple[int, int, int, int]:
+        """The output as images × batches × rows × positions."""
+        left, right = self.product.left, self.product.right
+        return right.images, math.prod(left.batch_shape), left.lines, right.lines
+
+    @property
+    def _padded(self) -> int:
+        return ceil_div(self._shape[3], 4) * 4
+
+    @cached_property
+    def _whole(self) -> Box:
+        """The least box around the elements that are wanted."""
+        wanted = self.kernel.elements
+        ends = zip(*(map(int, np.unravel_index(wanted[end], self._shape)) for end in (0, -1)), strict=True)
+        extents, single = [], True
+        for length, (first, last) in zip(self._shape, ends, strict=True):
+            extents.append(range(first, last + 1) if single else range(length))
+            single = single and first == last
+        images, batches, rows, _ = extents
+        return batches, rows, range(images[0] * self._padded, images[-1] * self._padded + self._shape[3])
+
+    @property
+    def _work(self) -> int:
+        return self.kernel.size * self.product.left.depth
+
+    @property
+    def _generic(self) -> bool:
+        """One software program serves every small size, since compiling there takes longer than most runs."""
+        return self.kernel.options.target == "software" and self._work < SMALL_WORK
+
+    @property
+    def _careful_sums(self) -> bool:
+        kernel = self.kernel
+        return kernel.options.math == "careful" and (kernel.wide or self.product.left.depth > _PLAIN_F16_TERMS)
+
+    @cached_property
+    def _tiling(self) -> Tiling:
+        images, batches, rows, _ = self._shape
+        return choose_tiling(self.kernel.options, batches, rows, images * self._padded, self.product.left.depth)
+
+    @cached_property
+    def _slab_length(self) -> int:
+        images, batches, rows, _ = self._shape
+        invocations = self._tiling.invocations(batches, rows, images * self._padded)
+        return slab_length(self.kernel.options, invocations, self.product.left.depth)
+
+    @cached_property
+    def _stretches(self) -> list[range]:
+        """The values of k for each dispatch. One line of a factor takes at most half a block, to leave room for more."""
+        most = self.kernel.options.limits.max_block_bytes // 2
+
+        def fits(ks: Box) -> bool:
+            reads = self._reads((range(1),) * 3, ks[0])
+            return all(len(read.elements or ()) * read.operand.spec.itemsize <= most for read in reads)
+
+        return [ks for (ks,) in halves((range(self.product.left.depth),), fits)]
+
+    def _slabs(self, ks: range) -> int:
+        return max(1, ceil_div(len(ks), self._slab_length))
+
+    @cached_property
+    def _slab_count(self) -> int:
+        return sum(map(self._slabs, self._stretches))
+
+    # What a box touches
+
+    def _reads(self, box: Box, ks: range) -> list[Access]:
+        reads = []
+        for factor, lines in ((self.product.left, box[1]), (self.product.right, box[2])):
+            whole = Access(factor.operand, gathered=True)
+            reads.append(
+                whole if self.kernel.fits([whole]) else replace(whole, elements=factor.span(box[0], lines, ks))
+            )
+        return reads
+
+    def _straddles(self, box: Box) -> bool:
+        return self._generic or self._shape[3] % 4 != 0 or not on_quads(box[2])
+
+    def _writes(self, box: Box) -> list[Access]:
+        def index(end: int) -> int:
+            image, position = divmod(box[2][end], self._padded)
+            place = image, box[0][end], box[1][end], min(position, self._shape[3] - 1)
+            return int(np.ravel_multi_index(place, self._shape))
+
+        return self.kernel.accesses(range(index(0), index(-1) + 1), self._straddles(box) or self._careful_sums)
+
+    def _partials(self, box: Box) -> Operand:
+        quads = self._slab_count * len(box[0]) * len(box[1]) * ceil_div(len(box[2]), 4)
+        return Operand("partials", TensorSpec(4 * quads * (1 + self._careful_sums)))
+
+    def _excess(self, box: Box) -> int:
+        """The bytes by which `box` overruns the largest storage block, over all buffers that can be cut."""
+        limits = self.kernel.options.limits
+        accesses = [read for ks in self._stretches for read in self._reads(box, ks)]
+        accesses += [access for access in self._writes(box) if access.elements]
+        if self._slab_count > 1:
+            accesses.append(Access(self._partials(box)))
+        sizes = (access.binding(0, limits.offset_alignment).size or 0 for access in accesses)
+        return sum(max(0, size - limits.max_block_bytes) for size in sizes)
+
+    def _pieces(self, box: Box) -> Iterator[Box]:
+        """Halves `box`, along whichever axis helps most, until its pieces fit."""
+        choices = []
+        for axis, extent in enumerate(box if self._excess(box) else ()):
+            if middle := len(extent) // 8 * 4 or (4 if len(extent) > 4 else len(extent) // 2):
+                choices.append([(*box[:axis], half, *box[axis + 1 :]) for half in (extent[:middle], extent[middle:])])
+        if not choices:
+            yield box
+        for half in min(choices, key=lambda pair: sum(map(self._excess, pair)), default=()):
+            yield from self._pieces(half)
+
+    # Passes
+
+    def passes(self) -> Iterator[Pass]:
+        for box in self._pieces(self._whole):
+            if self._slab_count == 1:
+                yield self._multiply(box, self._stretches[0], 0, self._writes(box))
+                continue
+            partials, first_slab = self.temporary("partials", self._partials(box).spec), 0
+            for ks in self._stretches:
+                yield self._multiply(box, ks, first_slab, [Access(partials, writes=True, masked=self._careful_sums)])
+                first_slab += self._slabs(ks)
+            local_size = self.kernel.options.local_size(64)
+            groups = ceil_div(Tiling(1, 1).invocations(*map(len, box)), local_size)
+            accesses, defines = [Access(partials), *self._writes(box)], {"local_size": local_size, "delivers": True}
+            yield self._dispatch("product_slabs", box, accesses, groups, defines, {"slabs": self._slab_count})
+
+    def _multiply(self, box: Box, ks: range, first_slab: int, writes: Sequence[Access]) -> Pass:
+        left, right, tiling = self.product.left, self.product.right, self._tiling
+        local_size = tiling.down * tiling.across if tiling.via_shared else self.kernel.options.local_size(64)
+        groups = ceil_div(tiling.invocations(*map(len, box)) * self._slabs(ks), local_size)
+        defines = {
+            "local_size": local_size,
+            "delivers": self._slab_count == 1,
+            "tiling": tiling,
+            "left": left.loader(box[1], ks, not self._generic and (left.k_is_last or tiling.rows > 1)),
+            "right": right.loader(box[2], ks, not self._generic),
+        }
+        sizes = left.sizes("left") | right.sizes("right")
+        sizes |= {"tiles": tiling.counts(*map(len, box)), "k_range": (ks.start, ks.stop)}
+        sizes |= {"slabs": self._slabs(ks), "first_slab": first_slab, "slab_length": self._slab_length}
+        return self._dispatch("product", box, [*self._reads(box, ks), *writes], groups, defines, sizes)
+
+    def _dispatch(
+        self, skeleton: str, box: Box, accesses: Sequence[Access], groups: int, defines: dict[str, Any], sizes: Sizes
+    ) -> Pass:
+        _, batches, rows, positions = self._shape
+        sizes = sizes | {"batches": batches, "rows": rows, "positions": positions, "padded_positions": self._padded}
+        sizes |= {"box_first": tuple(extent.start for extent in box), "box_end": tuple(extent.stop for extent in box)}
+        # A window, or a tensor that is cut into pieces, would need a program for each piece.
+        in_one_piece = self.kernel.options.window is None and box == self._whole and len(self._stretches) == 1
+        constant = in_one_piece and self._work >= _SPECIALISED_WORK
+        defines = defines | {
+            "sizes": tuple(_declaration(name, value, constant) for name, value in sizes.items()),
+            "careful_sums": self._careful_sums,
+            "slabbed": self._slab_count > 1,
+            "straddles": self._straddles(box),
+        }
+        uniforms = {"alpha": self.product.alpha, "beta": self.product.beta, **sizes}
+        uniforms["sum_count"] = self._tiling.rows * self._tiling.quads
+        return self.kernel.dispatch(skeleton, accesses, groups, defines, uniforms, stages=defines["delivers"])
+
+
+def _declaration(name: str, value: int | tuple[int, ...], constant: bool) -> str:
+    kind = glsl_type(value)
+    if not constant:
+        return f"uniform {kind} {name}"
+    literal = f"{kind}({', '.join(f'{part}u' for part in value)})" if isinstance(value, tuple) else f"{value}u"
+    return f"const {kind} {name} = {literal}"

@@ -1,0 +1,83 @@
+"""Chooses how a matrix product is laid over invocations."""
+
+import math
+from dataclasses import dataclass, replace
+
+from workbench.ops.kernels.kernel import ceil_div, next_power_of_two
+from workbench.ops.kernels.options import Options
+
+# llvmpipe stops an invocation after 65,535 trips through all of its loops. A slab takes at most 2 × 4,097 of them.
+LONGEST_SLAB = 2**14
+SMALL_WORK = 2**20  # multiply-adds that a software driver does in less time than it takes to compile a shader
+
+_BUSY = {"desktop": 2**15, "mobile": 2**12, "software": 1}  # invocations that fill the device
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Each invocation sums `rows` × `quads` quads. A team of `down` × `across` invocations shares its factors."""
+
+    rows: int
+    quads: int
+    down: int = 1
+    across: int = 1
+    depth: int = 4  # values of k in one step, which is also a block of the careful sum
+
+    gap = 2  # quads of shared memory left empty after each four values of k
+
+    @property
+    def via_shared(self) -> bool:
+        return self.down * self.across > 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows * self.down, 4 * self.quads * self.across
+
+    @property
+    def shared_bytes(self) -> int:
+        return 2 * self.depth // 4 * 16 * (sum(self.shape) + 2 * self.gap) + 16
+
+    def counts(self, batches: int, rows: int, columns: int) -> tuple[int, int, int]:
+        return batches, ceil_div(rows, self.shape[0]), ceil_div(columns, self.shape[1])
+
+    def invocations(self, batches: int, rows: int, columns: int) -> int:
+        return math.prod(self.counts(batches, rows, columns)) * self.down * self.across
+
+
+def _own_tile(held: int) -> Tiling:
+    return Tiling(8, 2) if held >= 16 else Tiling(8, 1) if held >= 8 else Tiling(4, 1) if held >= 4 else Tiling(1, 1)
+
+
+def choose_tiling(options: Options, batches: int, rows: int, columns: int, depth: int) -> Tiling:
+    """The preferred tiling, with the schedule's `held`, `via_shared` and `local_size` applied as far as they can be."""
+    asked, outputs = options.schedule, batches * rows * columns
+    roomy = min(rows, columns) >= 64 and options.math not in ("mixed", "half")  # their rounding is much code
+    if options.target == "software":
+        via_shared, held = False, 1 if rows == 1 or outputs * depth < SMALL_WORK else 16 if roomy else 4
+    else:
+        via_shared = min(rows, columns) >= 16 and depth >= 8
+        large = options.target == "desktop" and roomy and via_shared and outputs >= 2**20
+        held = 1 if rows == 1 else 16 if large else 4
+    tiling = _own_tile(held if asked.held is None else asked.held)
+    local_size = options.local_size(128)
+    if not (via_shared if asked.via_shared is None else asked.via_shared) or local_size != next_power_of_two(
+        local_size
+    ):
+        return tiling
+    own_rows = max(4, tiling.rows)
+    down = min(next_power_of_two(ceil_div(rows, own_rows)), next_power_of_two(math.isqrt(local_size)))
+    for step in (16, 8, 4):
+        shared = replace(tiling, rows=own_rows, down=down, across=local_size // down, depth=step)
+        if shared.shared_bytes <= options.limits.shared_bytes:
+            return shared
+    return tiling
+
+
+def slab_length(options: Options, invocations: int, depth: int) -> int:
+    """The values of k that one invocation sums. A product with too few outputs to fill the device is cut along k."""
+    slabs = min(_BUSY[options.target] // invocations, math.isqrt(depth), depth // 128)
+    if options.schedule.split is not None:
+        slabs = max(slabs, 2) if options.schedule.split else 1
+    elif options.math not in ("careful", "highp"):
+        slabs = 1  # an F16 sum's error depends on its order, which should not change with the device
+    return min(LONGEST_SLAB, 16 * max(1, ceil_div(depth, 16 * max(1, slabs))))

@@ -1,0 +1,133 @@
+"""What matrix products and convolutions share: their reference, their bounds and their test inputs."""
+
+import itertools
+import math
+from abc import abstractmethod
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from workbench.core.blocks import BLOCK_ELEMENTS, Block
+from workbench.core.bounds import Range
+from workbench.core.errors import ArgumentError
+from workbench.core.spec import Array, Shape
+from workbench.core.ulp import Format
+from workbench.ops.base import Operator
+
+_OPERAND_ELEMENTS = 2**21  # of both factors of one block
+
+
+class SumOfProducts(Operator):
+    """alpha × Σ a b + beta × bias. The operands of a block are two factors for `contract`, then any bias."""
+
+    @abstractmethod
+    def contract(self, a: Array, b: Array) -> Array:
+        """The sums of products."""
+
+    @abstractmethod
+    def terms(self, a: Array, b: Array) -> int:
+        """The products in each sum."""
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        """alpha and beta, rounded to F32."""
+        return 1.0, 1.0
+
+    def require_arity(self, count: int) -> None:
+        if hasattr(self, "bias") and count in (2, 3) and count != len(self.input_names):
+            raise ArgumentError(
+                f"{self.label} takes {', '.join(self.input_names)}, and got {count} inputs. "
+                f"Make it with bias={count == 3} to run it {'with' if count == 3 else 'without'} a third."
+            )
+        super().require_arity(count)
+
+    def _combined(self, sums: Array, bias: Sequence[Array], power: int = 0) -> Array:
+        """alpha × sums + beta × bias. With a `power`, of the magnitudes of alpha and beta to that power."""
+        alpha, beta = (abs(weight) ** power if power else weight for weight in self.weights)
+        result = np.asarray(sums if alpha == 1 else alpha * sums)
+        return np.asarray(result + beta * bias[0]) if bias and beta else result
+
+    def exact(self, a: Array, b: Array, *bias: Array) -> Array:
+        return self._combined(self.contract(a, b), bias)
+
+    def magnitude(self, a: Array, b: Array, *bias: Array) -> Array:
+        return self._combined(self.contract(np.abs(a), np.abs(b)), [np.abs(c) for c in bias], power=1)
+
+    def scale(self, a: Array, b: Array, *bias: Array) -> Array:
+        """The size that a sum of these terms has when their signs are random, or the output if that is larger.
+
+        The sum of magnitudes would not do: it outgrows the output, until it permits an output of zeros.
+        """
+        usual = np.sqrt(self._combined(self.contract(a * a, b * b), [c * c for c in bias], power=2))
+        # A sum of very few terms can be tiny by chance, and is still read beside its neighbours.
+        telling = usual[(usual > 0) & (usual < np.inf)]
+        return np.asarray(
+            np.maximum(np.abs(self.exact(a, b, *bias)), usual).clip(np.median(telling) if telling.size else 0)
+        )
+
+    def accurate_gap(self, storage: Format, a: Array, b: Array, *bias: Array) -> Array | None:
+        """Each product and partial sum is an F32 result, which may be flushed if it is subnormal."""
+        if not storage.may_flush:
+            return None
+        flushed = 2 * self.terms(a, b) * storage.tiny * abs(self.weights[0])
+        return flushed + storage.accurate_ulps * storage.ulp(self.magnitude(a, b, *bias))
+
+    def formulas(self, a: Range, b: Range, *bias: Range) -> Sequence[Range]:
+        """Each product is rounded, or fused, and the products and the bias are added in any order."""
+        arithmetic, (alpha, beta) = a.arithmetic, self.weights
+        middles = [(factor.low + factor.high) / 2 for factor in (a, b)]
+        centre, size = self.contract(*middles), self.contract(a.magnitude, b.magnitude)
+        terms = self.terms(a.low, b.low)
+        # How far the factors' own widths can move the sum, then each product's rounding or flushing.
+        radius = np.maximum(size - self.contract(*map(np.abs, middles)), 0)
+        radius = radius + arithmetic.format.eps * size + terms * arithmetic.format.tiny
+        if alpha != 1:
+            # alpha is rounded, and so is its product with a factor, with each term or with the sum.
+            radius = radius + 2 * arithmetic.format.eps * (size + radius) + terms * arithmetic.sums.tiny
+        centre, radius, size = alpha * centre, abs(alpha) * radius, abs(alpha) * (size + radius)
+        low, high = centre - radius, centre + radius
+        if bias and beta:
+            added = bias[0] if beta == 1 else bias[0] * beta
+            # Sums that are kept wider may be rounded before the bias joins them.
+            rounding = arithmetic.format.eps * np.maximum(np.abs(low), np.abs(high)) + arithmetic.format.tiny
+            low, high, size = low - rounding + added.low, high + rounding + added.high, size + added.magnitude
+            terms += 1
+        return [arithmetic.accumulated(low, high, size, terms)]
+
+
+def balanced_blocks(
+    shape: Shape, uncut_axes: Collection[int], terms: int, factors: Sequence[Collection[int]]
+) -> list[Block]:
+    """Blocks that are near square, so that BLAS does much work on small operands.
+
+    `factors` gives, for each of the two, the axes of the output along which it changes.
+    """
+    steps = list(shape)
+
+    def operand_size(steps: Sequence[int]) -> int:
+        return terms * sum(math.prod(steps[axis] for axis in axes) for axes in factors)
+
+    while math.prod(steps) > BLOCK_ELEMENTS or (math.prod(steps) and operand_size(steps) > _OPERAND_ELEMENTS):
+        free = [axis for axis, step in enumerate(steps) if step > 1 and axis not in uncut_axes]
+        if not free or (math.prod(steps) <= BLOCK_ELEMENTS and _is_mostly_fixed(steps, free, factors)):
+            break
+        # Cut the larger factor, and its slowest axis first.
+        shares = {axis: sum(math.prod(steps[a] for a in axes) for axes in factors if axis in axes) for axis in free}
+        axis = max(free, key=shares.__getitem__)
+        steps[axis] = -(-steps[axis] // 2)
+    cuts = [[slice(i, min(n, i + step)) for i in range(0, n, step or 1)] for n, step in zip(shape, steps, strict=True)]
+    return list(itertools.product(*cuts))
+
+
+def _is_mostly_fixed(steps: Sequence[int], free: Collection[int], factors: Sequence[Collection[int]]) -> bool:
+    """Whether the axes that cannot be cut account for half of the operands, so that more blocks only repeat them."""
+    now = sum(math.prod(steps[axis] for axis in axes) for axes in factors)
+    least = sum(math.prod(steps[axis] for axis in axes if axis not in free) for axes in factors)
+    return now <= 2 * least
+
+
+def random_weights(shape: Shape, pattern: str, random: np.random.Generator, terms: int) -> Array:
+    """Uniform within ±1/√terms, as layers are initialised. Beside `constant` they are constant, so that sums grow."""
+    if pattern == "constant":
+        return np.full(shape, 0.1, np.float32)
+    return np.asarray((2 * random.random(shape, np.float32) - 1) / math.sqrt(max(1, terms)), np.float32)
