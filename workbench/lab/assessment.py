@@ -6,7 +6,7 @@ from math import inf, sqrt
 
 import numpy as np
 
-from workbench.core.blocks import Block, cut, in_parallel, positions
+from workbench.core.blocks import Block, in_parallel, positions
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.core.ulp import F32, FORMATS, distance
 from workbench.lab.permission import Permission, unexplained_by_exact_sums
@@ -27,6 +27,12 @@ class Element:
     reference: float
     ulps: float
     why: str = ""
+
+    def against_reference(self, dtype: str) -> str:
+        digits = 5 if dtype == "float16" else 9
+        size = f"{self.ulps:,.0f}" if 100 <= self.ulps < 1e9 else f"{self.ulps:.3g}"
+        distance = f" ({size} ULP)" if self.ulps < inf else ""
+        return f"{self.output:.{digits}g} where the reference is {self.reference:.{digits}g}{distance}"
 
 
 @dataclass
@@ -111,7 +117,7 @@ class Assessment:
 
     @property
     def blocks(self) -> list[Block]:
-        return cut(self.output.shape, self._axes)
+        return self.op.blocks(self.inputs, self.output.shape, self._axes)
 
     def tally(self) -> Tally:
         total = Tally()

@@ -93,7 +93,7 @@ class LongRows(Assessment):
 
     def _tally_accurate_pieces(self, tally: Tally) -> None:
         """An accurate piece has its row's exact sum, and the row's other pieces may have shown another."""
-        axis, suspect_rows = self._op.axis, self.inaccurate.any(self._axes, keepdims=True)
+        axis, suspect_rows = self._op.axis, np.asarray(self.inaccurate.any(self._axes, keepdims=True))
         for block in self.blocks:
             if (rows := take(suspect_rows, block) & ~self.inaccurate[block].any(axis, keepdims=True)).any():
                 sample = list(block)

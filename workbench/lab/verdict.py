@@ -25,12 +25,7 @@ class Judgement:
 
 
 def _describe(element: Element, dtype: str) -> str:
-    digits = 5 if dtype == "float16" else 9
-    distance = f" ({element.ulps:,.3g} ULP)" if np.isfinite(element.ulps) else ""
-    return (
-        f"Element {list(element.index)} is {element.output:.{digits}g} "
-        f"where the reference is {element.reference:.{digits}g}{distance}"
-    )
+    return f"Element {list(element.index)} is {element.against_reference(dtype)}"
 
 
 def _conclude(assessment: Assessment, tally: Tally) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """A linear chain of operators, computed in as few kernels as possible."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
@@ -91,6 +91,9 @@ class Fused(Operator):
 
     def row_axes(self, shape: Shape) -> tuple[int, ...]:
         return tuple(sorted({axis for stage in self.stages for axis in stage.row_axes(shape)}))
+
+    def blocks(self, inputs: Arrays, shape: Shape, uncut_axes: Collection[int]) -> list[Block]:
+        return self.stages[0].blocks(inputs, shape, uncut_axes)
 
     def operands(self, inputs: Arrays, block: Block) -> Arrays:
         (first, own), *later = self._with_operands(range(1, len(inputs)))
