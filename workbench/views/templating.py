@@ -1,11 +1,18 @@
 """Renders the HTML templates. Everything that goes in is escaped."""
 
+import base64
+import gzip
 from functools import cache
 from typing import Any
 
 import jinja2
 
 from workbench.views import wording
+
+
+def _packed(html: str) -> str:
+    """For the report's script to unpack: rows repeat themselves so much that they shrink about tenfold."""
+    return base64.b64encode(gzip.compress(html.encode(errors="replace"), compresslevel=6, mtime=0)).decode()
 
 
 @cache
@@ -19,7 +26,7 @@ def _environment() -> jinja2.Environment:
     )
     for function in (wording.number, wording.duration, wording.percent, wording.byte_size, wording.counted):
         environment.filters[function.__name__] = function
-    environment.filters |= {"thousands": "{:,}".format, "shortened": wording.shortened}
+    environment.filters |= {"thousands": "{:,}".format, "shortened": wording.shortened, "packed": _packed}
     environment.globals |= {"GLYPHS": wording.GLYPHS, "SOFTWARE": wording.SOFTWARE}
     return environment
 

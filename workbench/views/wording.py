@@ -53,4 +53,4 @@ def printable(text: str) -> str:
 
 
 def device_label(name: str, software: bool) -> str:
-    return f"{name} ({SOFTWARE})" if software else name or "an unnamed device"
+    return f"{name}: {SOFTWARE}" if software else name or "an unnamed device"

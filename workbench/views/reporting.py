@@ -1,0 +1,120 @@
+"""The HTML report: one file that works offline."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.core.bounds import CEILING
+from workbench.core.record import OK_VERDICTS
+from workbench.core.ulp import F16, F32
+from workbench.core.version import __version__
+from workbench.lab.comparison import compare
+from workbench.views import figures, summary
+from workbench.views.calls import parameters_of, reproducing_call
+from workbench.views.export import write_text
+from workbench.views.tables import SEVERITY, as_frame, rows_of, tidy, worst_first
+from workbench.views.templating import render
+
+Rows = list[dict[str, Any]]
+
+_MOST_FINDINGS = 10
+_MOST_HIGHLIGHTS = 8
+
+
+def _f16_costs(table: pd.DataFrame) -> Rows:
+    """The inputs that F16 harms most. Each is taken with its best kernel, so what is left is F16's doing."""
+    passed = table[(table["dtype"] == "float16") & table["verdict"].isin(OK_VERDICTS) & (table["stage"] == "")]
+    best = passed.sort_values("error_vs_f32").drop_duplicates(["params", "op", "dims", "input", "input_hash", "seed"])
+    harmed = best[(best["error_vs_f32"] > 0) | (best["vanished"] > 0)].sort_values("error_vs_f32", ascending=False)
+    return rows_of(harmed.drop_duplicates(["op", "input"]).head(_MOST_HIGHLIGHTS))
+
+
+def _largest_timed(table: pd.DataFrame) -> Rows:
+    timed = table[table["time_us"].notna() & table["verdict"].isin(OK_VERDICTS)]
+    largest = timed.sort_values("moved_bytes", ascending=False, kind="stable")
+    return rows_of(largest.drop_duplicates(["op", "dtype", "device"]).head(_MOST_HIGHLIGHTS).sort_index())
+
+
+def _model(table: pd.DataFrame, attributes: Mapping[Any, Any]) -> dict[str, Any] | None:
+    layers = table[table["node"] != ""].sort_values("error_vs_f32", ascending=False, kind="stable")
+    if layers.empty and "unchecked" not in attributes:
+        return None
+    in_f16 = layers[layers["dtype"] == "float16"]
+    return {
+        "count": layers["node"].nunique(),
+        "layers": rows_of(layers),
+        "has_f16": len(in_f16) > 0,
+        "overflowing": in_f16.loc[in_f16["overflowed"] > 0, "node"].unique().tolist(),
+        "vanishing": in_f16.loc[in_f16["vanished"] > 0, "node"].unique().tolist(),
+        "unchecked": attributes.get("unchecked"),  # None where the table has lost the list
+        "picture": figures.layers(layers) if len(layers) else None,
+    }
+
+
+def _changes(baseline: pd.DataFrame, table: pd.DataFrame) -> dict[str, Any]:
+    pairs = compare(baseline, table)
+    return {
+        "rows": rows_of(pairs[pairs["change"] != ""]),
+        "regressions": int(pairs["regression"].sum()),
+        "unchanged": int((pairs["change"] == "").sum()),
+        "devices": summary.devices(baseline),
+    }
+
+
+def _setups(table: pd.DataFrame) -> Rows:
+    """Each device and driver, and how its cases were measured."""
+    setups = []
+    for _, rows in table.groupby(["device", "software", "driver", "version"], sort=False):
+        dates = sorted({stamp[:10] for stamp in rows["measured_at"].unique() if stamp})
+        timers = " and ".join(filter(None, rows["timer"].unique()))
+        span = " to ".join(dict.fromkeys(dates[:1] + dates[-1:]))
+        setups.append(rows_of(rows.head(1))[0] | {"cases": len(rows), "timers": timers, "dates": span})
+    return setups
+
+
+def report(table: Any, path: str | Path = "report.html", *, title: str | None = None, baseline: Any = None) -> Path:
+    """Write `table` as one self-contained HTML file, and return its path.
+
+    `table` and `baseline` are results tables, results, or the folders of stores. With a `baseline`, the report
+    also shows what changed since then.
+    """
+    given = as_frame(table)
+    table = tidy(given)
+    several_devices = table["device"].nunique() > 1
+    model = _model(table, given.attrs)
+    findings = summary.findings(table, _MOST_FINDINGS)
+    page = render(
+        "report.html",
+        title=title or "GLES workbench report",
+        written=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime()),
+        version=__version__,
+        headline=summary.headline(table),
+        scope=summary.scope(table),
+        counts=summary.verdict_counts(table),
+        devices=summary.devices(table),
+        software_cases=int(table["software"].sum()),
+        findings=findings,
+        failures_shown=sum(len(finding.rows) for finding in findings),
+        changes=None if baseline is None else _changes(tidy(baseline), table),
+        model=model,
+        f16_costs=[] if model else _f16_costs(table),
+        heatmap=figures.heatmap(table) if len(table) else None,
+        error_trends=list(figures.error_trends(table)),
+        speed_trends=list(figures.speed_trends(table)),
+        largest_timed=_largest_timed(table),
+        rows=rows_of(worst_first(table)),
+        extra_columns=[name for name in ("node", "stage", "shader", "schedule", "device") if table[name].nunique() > 1],
+        setups=_setups(table),
+        limits={"f16": F16.accurate_ulps, "f32": F32.accurate_ulps, "ceiling": CEILING},
+        SEVERITY=SEVERITY,
+        rows_of=rows_of,
+        kernel_name=summary.kernel_name,
+        case_name=summary.case_name,
+        parameters_of=parameters_of,
+        call_of=lambda row: reproducing_call(row, several_devices),
+        several_devices=several_devices,
+    )
+    return write_text(page, path)
