@@ -73,7 +73,7 @@ class CaseForm:
         with self._signal.muted():
             self._opened = case
             self.chain.load(case.op)
-            shader = self._shelf.add_shader(None if case.shader is case.op.shader else case.shader)
+            shader = self._shelf.add_shader(case.op, case.shader)
             offer(self.shader, self._shelf.shaders, shader)
             show(self._shader_field, len(self._shelf.shaders) > 1)
             self.dtype.value, self.math.value, self.seed.value = case.dtype, case.math, case.seed
@@ -117,7 +117,7 @@ class CaseForm:
         op, shapes = self.chain.stages[0].editor.op, self._typed_shapes()
         self._adopt_declarations(op.shader is not None)
         try:
-            suits = shapes and op.validate(*map(TensorSpec, op.input_shapes(*shapes)))
+            suits = bool(shapes and op.validate(*map(TensorSpec, op.input_shapes(*shapes))))
         except ArgumentError:
             suits = False
         if not suits and self.input.value in PATTERNS:

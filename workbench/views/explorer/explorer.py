@@ -1,6 +1,5 @@
-"""Joins the two views, and reads the arguments that they start from."""
+"""Joins the two views."""
 
-from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -8,25 +7,19 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from workbench.core.errors import ArgumentError, unknown
+from workbench.core.errors import unknown
 from workbench.core.record import COLUMNS, Record
-from workbench.core.spec import format_shapes
 from workbench.gl import discovery
-from workbench.lab.case import Case
-from workbench.lab.checking import ARRAY_NAME
-from workbench.lab.grid import Grid
 from workbench.lab.result import Result
-from workbench.views.explorer.case_form import starting_shapes
 from workbench.views.explorer.case_view import CaseView
 from workbench.views.explorer.parts import styled
 from workbench.views.explorer.shelf import Shelf
-from workbench.views.explorer.sweep_form import Axes
+from workbench.views.explorer.starting import around, from_arguments
 from workbench.views.explorer.sweep_view import SweepView
 from workbench.views.explorer.worker import WORKER
 from workbench.views.tables import rows_of, tidy
 
 VIEWS = {"case": "One case", "sweep": "Sweep"}
-_FIRST_OPERATORS = ("softmax", "l2_normalize", "gelu")
 
 
 class Explorer(widgets.VBox):  # type: ignore[misc]
@@ -74,20 +67,6 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         return f"Explorer (its controls need JupyterLab)\n{self.result!r}" if self.result is not None else "Explorer"
 
 
-def _axes_of(grid: Grid, shelf: Shelf, shapes_given: bool) -> Axes:
-    shaders, dtypes, modes = (list(dict.fromkeys(axis)) for axis in zip(*grid.kernels, strict=True))
-    arrays = shelf.add_arrays({name: (given, "") for name, given in grid.inputs.items() if given})
-    return Axes(
-        ops=list(grid.shapes),
-        shapes=[format_shapes(*shapes) for shapes in next(iter(grid.shapes.values()))] if shapes_given else [],
-        dtypes=dtypes,
-        inputs=arrays or list(grid.inputs),
-        math=modes,
-        shaders=[shelf.add_shader(shader) for shader in shaders],
-        seeds=grid.seeds,
-    )
-
-
 def explore(
     op: Any = None,
     *arrays: Any,
@@ -110,50 +89,20 @@ def explore(
     """
     if view not in (None, *VIEWS):
         raise unknown("view", view, VIEWS)
-    discovery.device(device)
-    rows, opened = None, None
-    if isinstance(op, pd.DataFrame):
-        rows, op = [Record(**row) for row in rows_of(tidy(op)[list(COLUMNS)])], None
-    elif isinstance(op, Result):
-        opened = op.case
-        op, dtype, math, seed = opened.op, opened.dtype, opened.math, opened.seed
-        shader = None if opened.shader is op.shader else opened.shader
-        input, arrays, shape = opened.input, *((opened.given.arrays, None) if opened.given else ((), [opened.shapes]))
-    if arrays:
-        if not isinstance(input, str | None):
-            raise ArgumentError("With arrays, input= is their name. For several, give only input={'name': x, ...}.")
-        input = {input or ARRAY_NAME: arrays}
-    if isinstance(shape, tuple) or (isinstance(shape, list) and all(isinstance(n, int) for n in shape)):
-        shape = [shape]
-    grid = Grid.of(
-        _FIRST_OPERATORS if op is None else op,
-        shape,
-        dtype,
-        ("normal", "wide") if input is None else input,
-        math,
-        shader,
-        seed,
-    )
+    discovery.device(device)  # a missing driver is the cell's error, not a message in the widget
     shelf = Shelf(device)
-    axes = _axes_of(grid, shelf, shape is not None)
-    case = opened or _first_case(grid, axes, dtype is None)
-    if math is None and shader is None and not case.shader:
-        axes = replace(axes, math=["careful", "half"])
+    table, op = (op, None) if isinstance(op, pd.DataFrame) else (None, op)
+    if isinstance(op, Result):
+        case, axes = around(op.case, shelf)
+    else:
+        case, axes = from_arguments(shelf, op, arrays, shape, dtype, math, input, seed, shader)
 
     explorer = Explorer(shelf, None if store is None else Path(store).expanduser())
     explorer.sweep_view.form.load(axes)
     explorer.case_view.form.load(case)
-    if rows is not None:
-        explorer.sweep_view.browse(rows)
-    explorer.tabs.selected_index = list(VIEWS).index(view or ("case" if rows is None else "sweep"))
-    # So that a notebook run from top to bottom, or exported, has the first answer in it.
+    if table is not None:
+        explorer.sweep_view.browse([Record(**row) for row in rows_of(tidy(table)[list(COLUMNS)])])
+    explorer.tabs.selected_index = list(VIEWS).index(view or ("case" if table is None else "sweep"))
+    # So that a notebook that is run from top to bottom, or exported, has the first answer in it.
     explorer.wait(timeout=10)
     return explorer
-
-
-def _first_case(grid: Grid, axes: Axes, any_dtype: bool) -> Case:
-    case = next(iter(grid))
-    if case.given is None:
-        return case if axes.shapes else replace(case, shapes=starting_shapes(case.op))
-    own = case.given.arrays[0].dtype.name
-    return replace(case, dtype=own) if any_dtype and own in axes.dtypes else case

@@ -28,7 +28,7 @@ class Picture:
     def draw(self, subject: Any, size: Size, margins: Mapping[str, float] | None = None) -> None:
         """Fixed `margins` spare the layout pass, which costs as much as the drawing, and keep the axes still."""
         # Not through pyplot, which would also show the figure under whichever cell runs next.
-        figure = Figure(size, _DPI, layout="none" if margins else "constrained")
+        figure = Figure(size, _DPI, layout=None if margins else "constrained")
         self._plots[self.menu.value](subject, ax=figure.subplots(gridspec_kw=dict(margins or {})))
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=_DPI, facecolor="white", pil_kwargs={"compress_level": 1})

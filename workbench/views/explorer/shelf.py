@@ -59,10 +59,12 @@ class Shelf:
     def add_operator(self, op: Operator) -> None:
         self._own_operators |= {each.label: each for each in (op, *stages_of(op))}
 
-    def add_shader(self, shader: Shader | None) -> str:
-        name = shader.name if shader else BUILT_IN
-        self.shaders[name] = shader
-        return name
+    def add_shader(self, op: Operator, shader: Shader | None) -> str:
+        """Returns its name. The shader that a user's operator carries is that operator's built-in one."""
+        if shader is None or shader is op.shader:
+            return BUILT_IN
+        self.shaders[shader.name] = shader
+        return shader.name
 
     def add_arrays(self, found: Mapping[str, tuple[Given, str]]) -> list[str]:
         """Takes each array with the Python that gives it, if known. Returns their names, which no pattern has."""

@@ -37,7 +37,12 @@ class Worker:
 
     def run(self, owner: object, action: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
         """Submit a job of one step."""
-        self.submit(owner, (action() for _ in range(1)), on_error)
+
+        def steps() -> Steps:
+            action()
+            yield
+
+        self.submit(owner, steps(), on_error)
 
     def wait(self, *owners: object, timeout: float | None = None) -> bool:
         """Whether these owners' jobs ended within `timeout` seconds."""
