@@ -5,7 +5,7 @@ from .gl.context import Device
 from .gl.discovery import device, devices
 from .gl.tensor import Tensor
 from .lab.asserting import assert_ok
-from .lab.bench import bench
+from .lab.benchmarking import bench
 from .lab.checking import check, judge, run
 from .lab.comparison import compare
 from .lab.configured import Kernel, configure

@@ -65,9 +65,8 @@ vec4 total(mat2x4 sums) { return sums[0] + sums[1] * TERM_SCALE; }
 {% if row.two_sums %}
 // The peaks are counted apart. The other terms then keep their low bits, which log1p needs.
 mat2x4 row_sums(vec4 term) {
-    vec4 peaks = vec4(equal(term, vec4(TERM_SCALE)));
-    precise vec4 others = fma(peaks, vec4(-TERM_SCALE), term);
-    return mat2x4(others, peaks);
+    bvec4 at_peak = equal(term, vec4(TERM_SCALE));
+    return mat2x4(mix(term, vec4(0.0), at_peak), ones_where(at_peak));
 }
 
 mat2x4 row_rebase(mat2x4 sums, Anchor from, Anchor to, float count) {

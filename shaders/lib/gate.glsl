@@ -9,7 +9,7 @@ vec4 gated(vec4 x, vec4 high, vec4 low) {
     precise vec4 first = power_of_two(k >> 1), second = mantissa * power_of_two(k - (k >> 1));
     precise vec4 numerator = mix(x, x * first * second, negative);
     vec4 y = numerator / fma(first, second, vec4(1.0));
-    return mix(y, x * vec4(not(negative)), greaterThan(abs(high), vec4(174.0)));
+    return mix(y, x * ones_where(not(negative)), greaterThan(abs(high), vec4(174.0)));
 {% else %}
     vec4 e = exp(-abs(high));
     return mix(x, x * e, negative) / (1.0 + e);

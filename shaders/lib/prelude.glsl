@@ -29,6 +29,9 @@ uvec4 elements_of(uint quad) { return quad * 4u + uvec4(0u, 1u, 2u, 3u); }
 
 bvec4 both(bvec4 a, bvec4 b) { return bvec4(a.x && b.x, a.y && b.y, a.z && b.z, a.w && b.w); }
 
+// vec4(bvec4) compiles to a slow conversion on NVIDIA.
+vec4 ones_where(bvec4 chosen) { return mix(vec4(0.0), vec4(1.0), chosen); }
+
 // Comparisons, min and max may all swallow a NaN, so functors built on them put it back.
 vec4 keep_nan(vec4 x, vec4 y) { return mix(y, x, isnan(x)); }
 

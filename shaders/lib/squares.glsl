@@ -5,10 +5,8 @@ vec4 row_enter(vec4 x) { return x; }
 vec4 row_height(vec4 x) { return abs(x); }
 Anchor row_anchor(mat4 summary) { return Anchor(summary[0], vec4(0.0)); }
 
+{{ use("lib/row_scale.glsl") }}
 {% if row.peaked %}
-// A power of two that brings the peak near 1, so that squares neither overflow nor vanish. Scaling by it is exact.
-vec4 row_scale(vec4 peak) { return intBitsToFloat((254 - clamp(floatBitsToInt(peak) >> 23, 1, 253)) << 23); }
-
 vec4 row_term(vec4 x, Anchor anchor, bvec4 inside) {
     precise vec4 scaled = x * row_scale(anchor.peak);
     return scaled;
@@ -22,13 +20,11 @@ mat2x4 row_sums(vec4 term) {
 }
 
 mat2x4 row_rebase(mat2x4 sums, Anchor from, Anchor to, float count) {
-    ivec4 steps = (floatBitsToInt(row_scale(to.peak)) - floatBitsToInt(row_scale(from.peak))) >> 23;
-    vec4 ratio = intBitsToFloat((127 + max(2 * steps, -126)) << 23);
-    bvec4 same = equal(steps, ivec4(0));
-    return mat2x4(mix((sums[0] + sums[1]) * ratio, sums[0], same), mix(vec4(0.0), sums[1], same));
+    vec4 ratio = scale_ratio(from.peak, to.peak);
+    bvec4 same = equal(ratio, vec4(1.0));
+    return mat2x4(mix((sums[0] + sums[1]) * (ratio * ratio), sums[0], same), mix(vec4(0.0), sums[1], same));
 }
 {% else %}
-vec4 row_scale(vec4 peak) { return vec4(1.0); }
 vec4 row_term(vec4 x, Anchor anchor, bvec4 inside) { return x; }
 mat2x4 row_sums(vec4 term) { return mat2x4(R(term * term), vec4(0.0)); }
 mat2x4 row_rebase(mat2x4 sums, Anchor from, Anchor to, float count) { return sums; }

@@ -9,13 +9,21 @@ If it `streams`, it reads the others again for each sweep.
 {{ use("lib/row_functor.glsl") }}
 {{ use("lib/lines.glsl") }}
 {% set components = range(4 if across else 1) %}
-{% macro pairwise(first, end) -%}
-{% if end - first == 1 %}row_sums(term{{ first }}){% else -%}
-add_sums({{ pairwise(first, (first + end) // 2) }}, {{ pairwise((first + end) // 2, end) }}){% endif %}
-{%- endmacro %}
 {% set kept = held + parked %}
 {% set streamed = "for (uint place = LANE + " ~ kept ~ "u * LANES; place < place_count(); place += LANES)" %}
 {% macro lot(i) %}lots[{{ i - held }}u * LOCAL_SIZE + INVOCATION]{% endmacro %}
+{% macro term(i) %}
+    vec4 term{{ i }} = row_term({{ "x" ~ i if i < held else lot(i) }}, anchor, at{{ i }}.inside);
+{% endmacro %}
+{# Each term is added as soon as it exists: compilers keep much of this order, and it needs the fewest registers. #}
+{% macro pairwise(first, end) %}
+{% set middle = (first + end) // 2 %}
+{% if end - first == 1 %}
+{{ term(first) }}    mat2x4 sums{{ first }} = row_sums(term{{ first }});
+{% else %}
+{{ pairwise(first, middle) }}{{ pairwise(middle, end) }}    sums{{ first }} = add_sums(sums{{ first }}, sums{{ middle }});
+{% endif %}
+{% endmacro %}
 {% if parked %}
 
 shared highp vec4 lots[{{ parked }}u * LOCAL_SIZE];
@@ -81,14 +89,10 @@ void work_on_tile() {
 {% endif %}
 {% endif %}
 
-{% for i in range(held) %}
-    vec4 term{{ i }} = row_term(x{{ i }}, anchor, at{{ i }}.inside);
-{% endfor %}
-{% if mode != "apply" %}
-{% for i in range(held, kept) %}
-    vec4 term{{ i }} = row_term({{ lot(i) }}, anchor, at{{ i }}.inside);
-{% endfor %}
-    mat2x4 sums = {{ pairwise(0, kept) if kept else "mat2x4(0.0)" }};
+{% if mode == "apply" %}
+{% for i in range(held) %}{{ term(i) }}{% endfor %}
+{% else %}
+{{ pairwise(0, kept) if kept else "" }}    mat2x4 sums = {{ "sums0" if kept else "mat2x4(0.0)" }};
 {% if streams %}
     mat2x4 lost = mat2x4(0.0);
     {{ streamed }} {

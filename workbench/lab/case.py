@@ -75,6 +75,11 @@ class Case:
         self.op.outputs(*specs)
         return specs
 
+    @cached_property
+    def moved_bytes(self) -> int:
+        """The least traffic there can be: each input read once and each output written once."""
+        return sum(spec.nbytes for spec in self.specs + self.op.outputs(*self.specs))
+
     def describe(self) -> dict[str, Any]:
         """The columns of a record that need no run."""
         try:
@@ -97,8 +102,7 @@ class Case:
 
     def require_feasible(self) -> None:
         """Raises `ArgumentError` unless the operator takes this case and a run of it fits in memory."""
-        nbytes = sum(spec.nbytes for spec in self.specs + self.op.outputs(*self.specs))
-        require_memory(_COPIES * nbytes, f"The case {self.dims}")
+        require_memory(_COPIES * self.moved_bytes, f"The case {self.dims}")
 
     def inputs(self) -> tuple[Arrays, Arrays | None]:
         """The inputs as stored, and as they were before the cast if there was one."""

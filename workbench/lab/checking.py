@@ -66,6 +66,35 @@ def _case_of_arrays(op: Operator, inputs: tuple[Any, ...], dtype: Any, name: str
     return Case(op=op, shapes=given.shapes, dtype=dtype, input=name or ARRAY_NAME, given=given, **more)
 
 
+def make_case(
+    op: Operator | str,
+    *inputs: Any,
+    math: str | None = None,
+    shader: Shader | None = None,
+    dtype: Any = None,
+    shape: Any = None,
+    input: str | None = None,
+    seed: int = 0,
+) -> Case:
+    """The case that these arguments of `check` ask for."""
+    op = parse_operator(op)
+    if shader is not None and not isinstance(shader, Shader):
+        raise ArgumentError(f"shader must be a wb.Shader, as in wb.Shader('softmax.comp', ...), not {shader!r}.")
+    shader = shader or op.shader
+    shared: dict[str, Any] = {"math": math_for(math, shader), "shader": shader, "seed": parse_seed(seed)}
+    if bool(inputs) == (shape is not None):
+        raise ArgumentError(
+            "Give either the input arrays or shape=, as in wb.check(op, x) or wb.check(op, shape=(8, 1000))."
+        )
+    if inputs:
+        case = _case_of_arrays(op, inputs, dtype, input, **shared)
+    else:
+        dtype = parse_dtype(dtype or (shader and shader.dtype) or "float32")
+        case = Case(op=op, shapes=parse_shapes(shape), dtype=dtype, input=parse_pattern(input or "normal"), **shared)
+    case.require_feasible()
+    return case
+
+
 def check(
     op: Operator | str,
     *inputs: Any,
@@ -83,23 +112,9 @@ def check(
     Give arrays, which `dtype` casts and `input` names; or give `shape`, and `input` picks the pattern.
     `math` defaults to `careful` for the built-in kernel, and to `highp` for a `shader` that declares none.
     """
-    op = parse_operator(op)
-    if shader is not None and not isinstance(shader, Shader):
-        raise ArgumentError(f"shader must be a wb.Shader, as in wb.Shader('softmax.comp', ...), not {shader!r}.")
-    shader = shader or op.shader
-    shared: dict[str, Any] = {"math": math_for(math, shader), "shader": shader, "seed": parse_seed(seed)}
-    if bool(inputs) == (shape is not None):
-        raise ArgumentError(
-            "Give either the input arrays or shape=, as in wb.check(op, x) or wb.check(op, shape=(8, 1000))."
-        )
-    if inputs:
-        case = _case_of_arrays(op, inputs, dtype, input, **shared)
-    else:
-        dtype = parse_dtype(dtype or (shader and shader.dtype) or "float32")
-        case = Case(op=op, shapes=parse_shapes(shape), dtype=dtype, input=parse_pattern(input or "normal"), **shared)
-    case.require_feasible()
+    case = make_case(op, *inputs, math=math, shader=shader, dtype=dtype, shape=shape, input=input, seed=seed)
     opened = discovery.device(device)
-    return evaluate(replace(case, schedule=resolve_schedule(schedule, op, case.specs, case.math, opened)), opened)
+    return evaluate(replace(case, schedule=resolve_schedule(schedule, case.op, case.specs, case.math, opened)), opened)
 
 
 def judge(

@@ -9,10 +9,13 @@ from workbench.core.plan import Plan
 from workbench.gl.context import Device
 from workbench.gl.runner import Outcome, run_guarded, time_on_filler
 from workbench.gl.templates import sources
+from workbench.lab import isolation
 from workbench.lab.case import Case
 from workbench.lab.planning import built_in_plan, copy_plan, options_for, shader_hash
 from workbench.lab.result import Result
 from workbench.lab.verdict import judge_outputs
+
+_ISOLATED_TIMEOUT_S = 60.0
 
 
 def plan_of(case: Case, device: Device) -> Plan:
@@ -40,22 +43,26 @@ def _timing_columns(outcome: Outcome, moved_bytes: int, device: Device) -> dict[
     return columns
 
 
-def evaluate(case: Case, device: Device, timed: bool = True) -> Result:
-    """Run, judge and time `case`. Whatever keeps it from running becomes the verdict `error`."""
+def evaluate(case: Case, device: Device, timed: bool = True, isolated: bool = False) -> Result:
+    """Run, judge and time `case`. Whatever keeps it from running becomes the verdict `error`.
+
+    `isolated` runs a built-in kernel in the worker that users' shaders run in, where a crash costs only the case.
+    """
     columns = case.describe() | describe_device(device)
     try:
         case.require_feasible()
         inputs, uncast = case.inputs()
         columns["inputs"] = inputs
         plan = plan_of(case, device)
-        moved_bytes = sum(spec.nbytes for spec in case.specs + case.op.outputs(*case.specs))
         columns |= {"sources": tuple(sources(plan)), "shader_hash": shader_hash(plan)}
-        columns |= {"moved_bytes": moved_bytes, "dispatches": len(plan.passes)}
+        columns |= {"moved_bytes": case.moved_bytes, "dispatches": len(plan.passes)}
         if case.shader:
             outcome = case.shader.run(device, plan, case.op, inputs, timed)
+        elif isolated:
+            outcome = isolation.isolated(device, _ISOLATED_TIMEOUT_S, run_guarded, plan, inputs, timed)
         else:
             outcome = run_guarded(device, plan, inputs, timed)
-        columns |= _timing_columns(outcome, moved_bytes, device)
+        columns |= _timing_columns(outcome, case.moved_bytes, device)
     except WorkbenchError as error:
         return Result(case=case, verdict="error", reason=str(error), **columns)
     judgement = judge_outputs(

@@ -27,9 +27,13 @@ def built_in_plan(op: Operator, specs: Specs, options: Options) -> Plan:
     return op.plan(specs, options)
 
 
+def copy_spec(moved_bytes: int) -> TensorSpec:
+    """The tensor whose copy reads and writes `moved_bytes` in all."""
+    return TensorSpec(-(-moved_bytes // 32) * 4, "float32")
+
+
 def copy_plan(device: Device, moved_bytes: int) -> Plan:
-    """A copy that reads and writes `moved_bytes` in all."""
-    specs = (TensorSpec(-(-moved_bytes // 32) * 4, "float32"),)
+    specs = (copy_spec(moved_bytes),)
     return Pipeline(specs, specs, options_for(device)).finish()
 
 

@@ -10,6 +10,7 @@ from workbench.core.errors import ArgumentError
 from workbench.core.hashing import hash_text
 from workbench.core.plan import Plan
 from workbench.core.spec import Specs
+from workbench.core.version import __version__
 from workbench.gl.context import Device
 from workbench.lab.planning import built_in_plan, options_for, shader_hash
 from workbench.ops.base import Operator
@@ -21,7 +22,7 @@ ScheduleChoice = Schedule | Literal["tuned"] | None
 def cache_file(device: Device, untuned: Plan) -> Path:
     """The hash of the untuned plan covers the GLSL, the shape and the parameters."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gles-workbench"
-    key = hash_text(device.name, device.driver, shader_hash(untuned))
+    key = hash_text(device.name, device.driver, shader_hash(untuned), __version__)
     return Path(os.environ.get("WORKBENCH_CACHE") or home) / "tuned" / f"{key}.json"
 
 

@@ -1,0 +1,65 @@
+"""`workbench bench`."""
+
+import json as jsonlib
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from workbench.cli.outcome import exit_code
+from workbench.gl import discovery
+from workbench.lab.benchmarking import PEERS, bench_rows
+
+Several = Annotated[list[str] | None, Parameter(consume_multiple=True, negative=(), json_list=False)]
+
+
+def _line(row: dict[str, Any]) -> str:
+    peers = (
+        f"  {name} {row[f'{name}_us']:,.1f} ({row[f'{name}_verdict']})" for name in PEERS if row.get(f"{name}_verdict")
+    )
+    return (
+        f"{row['op']:<21}{row['dims']:>13}  {row['dtype']:<8}{row['math']:<8}{row['verdict']:<10}"
+        f"{row['time_us']:>10,.1f}{row['limit_us']:>10,.1f}{row['copy_ratio']:>8.2f}{row['speedup']:>9.2f}{''.join(peers)}"
+    )
+
+
+def bench(
+    *ops: str,
+    shapes: Several = None,
+    dtypes: Several = None,
+    math: Several = None,
+    peers: Several = None,
+    device: str | None = None,
+    json: Annotated[bool, Parameter(negative=())] = False,
+) -> int:
+    """Time the kernels beside the copy limit and the installed peers, interleaved, and check each output.
+
+    Parameters
+    ----------
+    ops
+        Operators, such as gelu, 'softmax(axis=0)' or gelu+softmax. By default, five core ones.
+    shapes
+        Such as 32768x1024.
+    dtypes
+        f16, f32, or both by default.
+    math
+        Math modes of our kernel; careful by default.
+    peers
+        Any of numpy, eager and compiled. By default PyTorch's two if it runs on this GPU, or else numpy.
+    device
+        A number or part of a name from `workbench devices`.
+    json
+        Print one JSON object for each case.
+    """
+    verdicts: list[str] = []
+    for row in bench_rows(ops or None, shapes, dtypes, math, peers, device):
+        if not json and not verdicts:
+            print(
+                f"{discovery.device(device)}\nTimes in µs by the {row['timer']}; the limit is a copy of the same bytes.\n"
+            )
+            print(
+                f"{'op':<21}{'dims':>13}  {'dtype':<8}{'math':<8}{'verdict':<10}{'ours':>10}{'limit':>10}{'/limit':>8}{'speedup':>9}  peers"
+            )
+        verdicts.append(row["verdict"])
+        finite = {name: value if value == value and value != float("inf") else None for name, value in row.items()}
+        print(jsonlib.dumps(finite) if json else _line(row), flush=True)
+    return exit_code(verdicts)

@@ -1,0 +1,216 @@
+"""Layer norm and RMS norm, on the row skeleton."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from workbench.core.blocks import Block
+from workbench.core.bounds import Range, envelope
+from workbench.core.errors import ArgumentError
+from workbench.core.spec import Array, Arrays, Shape, wrap_axis
+from workbench.ops.base import Operator
+from workbench.ops.kernels.pipeline import Pipeline
+from workbench.ops.kernels.stages import Operand, RowFunctor, Rows, Stage, declarations
+from workbench.ops.parameters import Real, Whole, f32, operator
+
+
+@operator
+class RMSNorm(Operator):
+    """x / sqrt(mean(x²) + epsilon) × weight, over all the axes from `axis` on. The weight broadcasts to x."""
+
+    kind: ClassVar[str] = "rms_norm"
+    centred: ClassVar[bool] = False
+
+    axis: Whole = -1
+    epsilon: Annotated[Real, Field(ge=0)] = 1e-5
+    weight: bool = True
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return ("x", "weight") if self.weight else ("x",)
+
+    def row_axes(self, shape: Shape) -> tuple[int, ...]:
+        return tuple(range(wrap_axis(self.axis, shape), len(shape)))
+
+    def output_shapes(self, *shapes: Shape) -> tuple[Shape, ...]:
+        x = shapes[0]
+        wrap_axis(self.axis, x)
+        for name, shape in zip(self.input_names, shapes, strict=True):
+            if len(shape) > len(x) or any(n not in (1, m) for n, m in zip(shape[::-1], x[::-1], strict=False)):
+                raise ArgumentError(f"{name} has shape {shape}, which does not broadcast to x's {x}.")
+        return (x,)
+
+    def input_shapes(self, *given: Shape) -> tuple[Shape, ...]:
+        return given + (given[0][self.axis :],) * (len(self.input_names) - len(given))
+
+    def mean(self, x: Array) -> Array:
+        return np.asarray(x.mean(self.row_axes(x.shape), keepdims=True))
+
+    def deviations(self, x: Array) -> Array:
+        return x - self.mean(x) if self.centred else x
+
+    def inverse_deviation(self, deviations: Array) -> Array:
+        return np.asarray(1 / np.sqrt(self.mean(np.square(deviations)) + f32(self.epsilon)))
+
+    def _affine(self, y: Any, others: Sequence[Any]) -> Any:
+        """The weight and the bias, on arrays or on ranges."""
+        for name, other in zip(self.input_names[1:], others, strict=True):
+            y = y * other if name == "weight" else y + other
+        return y
+
+    def exact(self, x: Array, *others: Array) -> Array:
+        deviations = self.deviations(x)
+        return np.asarray(self._affine(deviations * self.inverse_deviation(deviations), others))
+
+    def scale(self, x: Array, *others: Array) -> Array:
+        deviations = self.deviations(x)
+        size = np.maximum(np.abs(deviations) * self.inverse_deviation(deviations), 1)
+        return np.asarray(self._affine(size, [np.abs(other) for other in others]))
+
+    def mean_of(self, x: Range, shared: bool = False) -> Range:
+        axes = self.row_axes(x.low.shape)
+        mean = x.sum(axes, shared=shared) / float(math.prod(x.low.shape[axes[0] :]))
+        return x.arithmetic.pinned(mean) if shared else mean
+
+    def inverse_deviation_of(self, variance: Range) -> Range:
+        total = variance.maximum(0.0) + f32(self.epsilon)
+        return envelope([total.inversesqrt(), 1 / total.sqrt()])
+
+    def formulas(self, x: Range, *others: Range) -> Sequence[Range]:
+        return [self._affine(x * self.inverse_deviation_of(self.mean_of(x.square(), shared=True)), others)]
+
+    @property
+    def shares_row_factor(self) -> bool:
+        return True
+
+    @property
+    def works_in_place(self) -> bool:
+        return True
+
+    def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
+        axes = range(self.row_axes(pipeline.shape)[0], len(pipeline.shape))
+        uniforms = {"epsilon": f32(self.epsilon), "root_epsilon": math.sqrt(f32(self.epsilon))}
+        uniforms["row_length"] = float(math.prod(pipeline.shape[axes.start :]))
+        # Squares of F16 values always fit F32, so they need no scaling.
+        scaled = pipeline.options.math == "careful" and not pipeline.holds_plain_f16
+        functor = RowFunctor(
+            f"functors/{self.kind}.glsl",
+            peaked=scaled,
+            two_sums=scaled or self.centred,
+            centred=self.centred,
+            uniforms=declarations(uniforms),
+            statistics=tuple(output.name for output in side_outputs),
+        )
+        pipeline.rows(Rows(functor, axes, uniforms, tuple(side_outputs)))
+        for name, operand in zip(self.input_names[1:], operands, strict=True):
+            pipeline.stage(Stage("functors/affine.glsl", f"apply_{name}", {name: operand}))
+
+
+@operator
+class LayerNorm(RMSNorm):
+    """(x - mean) / sqrt(variance + epsilon) × weight + bias, over all the axes from `axis` on.
+
+    With `statistics`, it also gives each row's mean and inverse deviation, with those axes kept at length 1.
+    """
+
+    kind: ClassVar[str] = "layer_norm"
+    centred: ClassVar[bool] = True
+
+    bias: bool = True
+    statistics: bool = False
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return super().input_names + ("bias",) * self.bias
+
+    def output_shapes(self, *shapes: Shape) -> tuple[Shape, ...]:
+        (shape,) = super().output_shapes(*shapes)
+        if not self.statistics:
+            return (shape,)
+        first = self.row_axes(shape)[0]
+        if 0 in shape[first:]:
+            raise ArgumentError(f"The rows of shape {shape} are empty, so they have no mean.")
+        reduced = shape[:first] + (1,) * (len(shape) - first)
+        return shape, reduced, reduced
+
+    def magnitude(self, x: Array, *others: Array) -> Array:
+        terms = (np.abs(x) + self.mean(np.abs(x))) * self.inverse_deviation(self.deviations(x))
+        return np.asarray(self._affine(terms, [np.abs(other) for other in others]))
+
+    def variances_of(self, x: Range) -> tuple[Range, list[Range]]:
+        """The mean, and the variance by two passes and by E[x²] - E[x]²."""
+        mean = self.mean_of(x)
+        return mean, [self.mean_of((x - mean).square()), self.mean_of(x.square()) - mean.square()]
+
+    def formulas(self, x: Range, *others: Range) -> Sequence[Range]:
+        mean, variances = self.variances_of(x)
+        # A variance that is further off than this takes the row past the ceiling.
+        exact = self.mean(np.square(self.deviations((x.low + x.high) / 2)))
+        usable = [
+            variance.monotone(lambda v: np.clip(v, 0.8 * exact - f32(self.epsilon), np.inf)) for variance in variances
+        ]
+        factors = [x.arithmetic.pinned(self.inverse_deviation_of(variance)) for variance in usable]
+        return [self._affine((x - mean) * factor, others) for factor in factors] + [
+            self._affine(x * factors[0] - mean * factors[0], others)
+        ]
+
+    @property
+    def side_operators(self) -> tuple[Operator, ...]:
+        return (_Mean(self), _InverseDeviation(self)) if self.statistics else ()
+
+
+@operator
+class _Mean(Operator):
+    norm: LayerNorm
+
+    @property
+    def label(self) -> str:
+        return "mean"
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self.norm.input_names
+
+    def output_shapes(self, *shapes: Shape) -> tuple[Shape, ...]:
+        return self.norm.output_shapes(*shapes)[1:2]
+
+    def blocks(self, inputs: Arrays, shape: Shape, uncut_axes: Any) -> list[Block]:
+        first = self.norm.row_axes(shape)[0]
+        cut = self.norm.blocks(inputs, inputs[0].shape, self.norm.row_axes(shape))
+        return [block[:first] + (slice(0, 1),) * (len(shape) - first) for block in cut]
+
+    def operands(self, inputs: Arrays, block: Block) -> Arrays:
+        return (inputs[0][block[: self.norm.row_axes(inputs[0].shape)[0]]].astype(np.float64),)
+
+    def exact(self, x: Array) -> Array:
+        return self.norm.mean(x)
+
+    def magnitude(self, x: Array) -> Array | None:
+        return self.norm.mean(np.abs(x))
+
+    def formulas(self, x: Range) -> Sequence[Range]:
+        return [self.norm.mean_of(x)]
+
+    def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
+        raise ArgumentError("Use LayerNorm(statistics=True).")
+
+
+class _InverseDeviation(_Mean):
+    @property
+    def label(self) -> str:
+        return "inverse deviation"
+
+    def exact(self, x: Array) -> Array:
+        return self.norm.inverse_deviation(self.norm.deviations(x))
+
+    def magnitude(self, x: Array) -> None:
+        return None
+
+    def scale(self, x: Array) -> Array:
+        return self.exact(x)
+
+    def formulas(self, x: Range) -> Sequence[Range]:
+        return [self.norm.inverse_deviation_of(variance) for variance in self.norm.variances_of(x)[1]]
