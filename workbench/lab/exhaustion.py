@@ -47,8 +47,9 @@ class _Job:
         x = self.encoding.values(batch.start, spec.size).reshape(self.shape)
         fault = ""
         if self.shader:
-            plan = self.shader.plan(self.op, (spec,), self.device)
-            outcome = self.shader.run(self.device, plan, self.op, (x,), False)
+            outcome = self.shader.run(
+                self.device, self.shader.plan(self.op, (spec,), self.device), self.op, (x,), False
+            )
             (y,) = outcome.outputs
             fault = explain_memory_fault(outcome.faults, (x,), (y,)) if outcome.faults else ""
         else:

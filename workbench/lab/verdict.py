@@ -78,7 +78,8 @@ def judge_outputs(
             side_verdict, side_reason = _conclude(other, other.tally())
             if VERDICTS.index(side_verdict) > VERDICTS.index(verdict):
                 verdict, reason = side_verdict, f"Output {number} ({side.label}): {side_reason}"
-    if masks.fault:
+    # Wrong values can spoil a mask that is read from them, so they come first. Our own mask explains its values.
+    if masks.fault and not (foreign and verdict == "wrong"):
         verdict, reason = "wrong", masks.fault
     if faults:
         verdict, reason = "wrong", explain_memory_fault(faults, inputs, outputs)

@@ -71,7 +71,7 @@ def _logistics(z: Range) -> list[Range]:
 
 
 def _erfs(z: Range) -> list[Range]:
-    """A library erf as good as a built-in, and the usual polynomial stand-in, since GLSL has none."""
+    """An accurate erf from a library, and the usual polynomial stand-in, since GLSL has none."""
     from scipy.special import erf
 
     t = 1 / (1 + abs(z) * 0.3275911)
@@ -79,7 +79,7 @@ def _erfs(z: Range) -> list[Range]:
     for coefficient in _ERF_COEFFICIENTS[1:]:
         polynomial = polynomial * t + coefficient
     stand_in = 1 - polynomial * t * (-z.square()).exp()
-    return [z.monotone(erf).widened(4.0), where(z.high < 0, -stand_in, stand_in)]
+    return [z.monotone(erf).widened(z.arithmetic.format.accurate_ulps + 1), where(z.high < 0, -stand_in, stand_in)]
 
 
 def _gelu_tanhs(x: Range) -> list[Range]:
