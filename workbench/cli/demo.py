@@ -21,11 +21,18 @@ _SHAPES = ((8, 64), (7, 127), (16, 1000), (4, 8192), (256, 4100))
 
 def _grids() -> list[Grid]:
     """The careful kernels in both dtypes, and beside them the textbook formulas in plain F16 arithmetic."""
-    ops = [Softmax(), Activation("gelu_tanh"), L2Normalize(), Dropout(0.1)]
+    masking, others = [Softmax(), Dropout(0.1)], [Activation("gelu_tanh"), L2Normalize()]
+    tensors = real_tensors()
+    # The attention scores hold a mask of -3.4e38, which no network feeds to a GELU or a norm.
+    unmasked = {name: tensor for name, tensor in tensors.items() if name != "attention"}
     return [
         Grid.of(ops, shapes, dtypes, inputs, math)
         for dtypes, math in ((["float16", "float32"], "careful"), (["float16"], "half"))
-        for shapes, inputs in ((None, real_tensors()), (_SHAPES, ["normal", "wide"]))
+        for ops, shapes, inputs in (
+            (masking, None, tensors),
+            (others, None, unmasked),
+            (masking + others, _SHAPES, ["normal", "wide"]),
+        )
     ]
 
 

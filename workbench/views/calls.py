@@ -13,6 +13,7 @@ from workbench.core.record import Record
 from workbench.core.spec import parse_shapes
 from workbench.lab.case import BUILT_IN
 from workbench.lab.samples import real_tensors
+from workbench.ops.activation import Activation
 from workbench.ops.base import Operator
 from workbench.ops.catalogue import parse_operator
 from workbench.ops.fused import Fused
@@ -31,8 +32,11 @@ def operator_source(op: Operator) -> str:
     """An expression for `op` that names only the parameters which differ from their defaults."""
     if isinstance(op, Fused):
         return _call("fuse", *map(operator_source, op.stages))
-    if type(op).__name__ not in workbench.__all__:
+    if type(op).__name__ not in dir(workbench):
         return _call("parse_operator", _literal(op.params))
+    if isinstance(op, Activation):
+        usual = Activation(op.name).to_dict()
+        return _call("Activation", _literal(op.name), **{k: v for k, v in op.to_dict().items() if v != usual[k]})
     fields = [(field.name, getattr(op, field.name), field.default) for field in dataclasses.fields(op)]
     return _call(type(op).__name__, **{name: value for name, value, default in fields if value != default})
 

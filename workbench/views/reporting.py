@@ -25,9 +25,9 @@ _MOST_HIGHLIGHTS = 8
 
 
 def _f16_costs(table: pd.DataFrame) -> Rows:
-    """The inputs that F16 harms most. Each is taken with its best kernel, so what is left is F16's doing."""
-    passed = table[(table["dtype"] == "float16") & table["verdict"].isin(OK_VERDICTS) & (table["stage"] == "")]
-    best = passed.sort_values("error_vs_f32").drop_duplicates(["params", "op", "dims", "input", "input_hash", "seed"])
+    """The inputs that F16 harms most. Only accurate kernels count, so that what is left is F16's own doing."""
+    accurate = table[(table["dtype"] == "float16") & (table["verdict"] == "accurate") & (table["stage"] == "")]
+    best = accurate.sort_values("max_ulp").drop_duplicates(["params", "op", "dims", "input", "input_hash", "seed"])
     harmed = best[(best["error_vs_f32"] > 0) | (best["vanished"] > 0)].sort_values("error_vs_f32", ascending=False)
     return rows_of(harmed.drop_duplicates(["op", "input"]).head(_MOST_HIGHLIGHTS))
 

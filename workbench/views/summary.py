@@ -14,6 +14,13 @@ from workbench.views.wording import counted, device_label, number, printable, sh
 __all__ = ["reproducing_call", "summarize"]
 
 _KERNEL = ["verdict", "op", "stage", "shader", "dtype", "math", "device"]
+_SHARED = {
+    "op": "in {}",
+    "shader": "from the shader {}",
+    "math": "with {} math",
+    "input": "on the input {}",
+    "device": "on {}",
+}
 _MOST_LINES, _MOST_FAILURES = 16, 3
 
 
@@ -29,7 +36,9 @@ def headline(table: pd.DataFrame) -> str:
     notable = [verdict for verdict in ("wrong", "error") if counts[verdict]]
     first, *others = notable or [verdict for verdict in VERDICTS if counts[verdict]]
     if counts[first] == total:
-        return f"All {total:,} cases {_state(first, total)}." if first != "error" else f"None of {total:,} cases ran."
+        return (
+            f"All {total:,} cases {_state(first, total)}." if first != "error" else f"None of the {total:,} cases ran."
+        )
     if not notable:
         return f"All {total:,} cases pass: {counts['accurate']:,} accurate and {counts['permitted']:,} permitted."
     further = "".join(f", and {counts[verdict]:,} {_state(verdict, counts[verdict])}" for verdict in others)
@@ -41,18 +50,20 @@ def _state(verdict: str, count: int) -> str:
 
 
 def scope(table: pd.DataFrame) -> list[str]:
-    """Sentences on what the failures have in common, and on how the `careful` kernels did if they stand apart."""
+    """Sentences on what is missing, what the failures have in common, and how the `careful` kernels did."""
     failed, sentences = failures(table), []
+    if unfinished := table.attrs.get("unfinished"):
+        sentences.append(f"The sweep was interrupted with {counted(unfinished, 'case')} still to run.")
     shared = [
-        f"{name} {failed[name].iloc[0]}"
-        for name in ("op", "shader", "math", "device", "input")
+        phrase.format(failed[name].iloc[0] or "no name")
+        for name, phrase in _SHARED.items()
         if failed[name].nunique() == 1 < table[name].nunique()
     ]
     if shared and len(failed) > 1:
-        sentences.append(f"Every failure has {' and '.join(shared)}.")
+        sentences.append(f"Every failure is {', '.join(shared)}.")
     careful = table[table["math"] == "careful"]
-    if 0 < len(careful) < len(table) and (careful["verdict"] == "accurate").all():
-        sentences.append(f"Every careful case is accurate ({len(careful):,} of them).")
+    if 1 < len(careful) < len(table) and (careful["verdict"] == "accurate").all():
+        sentences.append(f"All {len(careful):,} careful cases are accurate.")
     return sentences
 
 
@@ -66,9 +77,9 @@ class Finding:
 
 def findings(table: pd.DataFrame, most: int) -> list[Finding]:
     """For the `most` worst kernels."""
-    sizes = table.groupby(_KERNEL[1:]).size()
+    sizes = table.groupby(_KERNEL[1:]).size().to_dict()
     groups = failures(table).groupby(_KERNEL, sort=False)
-    return [Finding(rows, int(sizes[key[1:]])) for (key, rows), _ in zip(groups, range(most), strict=False)]
+    return [Finding(rows, sizes[key[1:]]) for (key, rows), _ in zip(groups, range(most), strict=False)]
 
 
 def kernel_name(row: Mapping[str, Any]) -> str:
@@ -89,16 +100,18 @@ def devices(table: pd.DataFrame) -> list[str]:
 
 def _overview(table: pd.DataFrame) -> list[str]:
     """Aligned lines with the counts of verdicts and the largest error of each kernel."""
-    split = varying(table, ("op", "stage", "dtype", "shader", "math"), _MOST_LINES)
+    split = varying(table, ("op", "stage", "dtype", "shader", "math", "device"), _MOST_LINES)
     if not split:
         return []
     cells = [[*split, *VERDICTS, "max ULP"]]
     for key, rows in table.groupby(split, sort="stage" not in split):
         counts = (f"{count:,}" if count else "." for count in verdict_counts(rows).values())
         cells.append([*(shortened(printable(str(name)), 28) for name in key), *counts, number(rows["max_ulp"].max())])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    pads = [str.ljust] * len(split) + [str.rjust] * (len(VERDICTS) + 1)
-    return ["", *("  ".join(pad(*pair) for pad, *pair in zip(pads, row, widths, strict=True)) for row in cells)]
+    columns = [
+        [(cell.ljust if position < len(split) else cell.rjust)(max(map(len, column))) for cell in column]
+        for position, column in enumerate(zip(*cells, strict=True))
+    ]
+    return ["", *map("  ".join, zip(*columns, strict=True))]
 
 
 def summarize(table: Any) -> str:
@@ -112,7 +125,8 @@ def summarize(table: Any) -> str:
     for finding in shown:
         (row,) = rows_of(finding.rows.head(1))
         more = f" (the worst of {len(finding.rows):,})" if len(finding.rows) > 1 else ""
-        lines += ["", printable(f"{row['verdict']}: {kernel_name(row)} on {case_name(row)}{more}")]
+        place = f", on {row['device']}" if len(where) > 1 and row["device"] else ""
+        lines += ["", printable(f"{row['verdict']}: {kernel_name(row)} on {case_name(row)}{place}{more}")]
         lines += [f"  {printable(shortened(row['reason'], 600))}", f"  {reproducing_call(row, len(where) > 1)}"]
     if left := len(failures(table)) - sum(len(finding.rows) for finding in shown):
         lines += ["", f"Not shown: {counted(left, 'more failing case')}."]

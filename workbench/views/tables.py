@@ -42,11 +42,12 @@ def tidy(table: Any) -> pd.DataFrame:
     if len(given) and (missing := [name for name in _REQUIRED if name not in given]):
         raise ArgumentError(f"This is not a results table: it has no column {', '.join(missing)}.")
     kinds = COLUMNS | dict.fromkeys(PART_COLUMNS, str)
-    rows = given.reset_index(drop=True).reindex(columns=list(kinds))
+    rows = pd.DataFrame(given).reset_index(drop=True).reindex(columns=list(kinds))
     typed = pd.DataFrame({name: _typed(rows[name], kind) for name, kind in kinds.items()})
     if (strange := ~typed["verdict"].isin(VERDICTS)).any():
         typed.loc[strange, "reason"] = "Unknown verdict '" + typed["verdict"] + "'. " + typed["reason"]
         typed.loc[strange, "verdict"] = "error"
+    typed.attrs = {"unfinished": given.attrs.get("unfinished")}  # pandas copies these at each step: keep them small
     return typed
 
 

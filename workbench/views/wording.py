@@ -9,10 +9,10 @@ MISSING = "—"
 
 
 def number(value: float, digits: int = 3) -> str:
-    """0.498, 2,040 or 1.68e7."""
+    """0.498, 2,047 or 1.68e7."""
     if not math.isfinite(value):
         return MISSING if math.isnan(value) else "∞" if value > 0 else "−∞"
-    rounded = float(f"{value:.{digits}g}")
+    rounded = float(f"{value:.{digits}g}") if abs(value) < 10**digits else round(value)
     if not rounded or 1e-3 <= abs(rounded) < 1e5:
         return f"{rounded + 0.0:,g}".replace("-", "−")
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
@@ -53,4 +53,4 @@ def printable(text: str) -> str:
 
 
 def device_label(name: str, software: bool) -> str:
-    return f"{name}: {SOFTWARE}" if software else name or "an unnamed device"
+    return f"{name} [{SOFTWARE}]" if software else name or "an unnamed device"

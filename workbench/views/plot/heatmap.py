@@ -26,7 +26,7 @@ from workbench.views.plot.style import (
     message,
     table_origin,
 )
-from workbench.views.tables import SEVERITY, tidy, short_name, varying, worst_first
+from workbench.views.tables import SEVERITY, short_name, tidy, varying, worst_first
 from workbench.views.wording import GLYPHS, MISSING, number
 
 _MOST_ROWS, _MOST_SHAPES = 48, 10
@@ -86,15 +86,17 @@ class Layout:
     def size(self) -> Size:
         labels = 0.075 * min(36, max(map(len, self.rows), default=0))
         width = labels + 0.4 + _CELL[0] * len(self.dtypes) * (len(self.columns) + _GAP)
-        return max(SIZE[0], width), 1.9 + _CELL[1] * len(self.rows)
+        slanted = 0.043 * min(18, max(map(len, self.columns), default=0))
+        return max(SIZE[0], width), 1.3 + slanted + _CELL[1] * len(self.rows)
 
 
-def _shade(verdict: str, ulps: float) -> tuple[float, ...]:
+def _shade(verdict: str, ulps: float) -> tuple[float, float, float]:
     """The verdict's hue, deeper as the error grows."""
     growth = 0.0 if math.isnan(ulps) else min(1.0, math.log10(1 + max(ulps, 0)) / 5)
     least, most = {"accurate": (0.12, 0.9), "permitted": (0.2, 0.9), "wrong": (0.85, 1), "error": (1, 1)}[verdict]
     depth = least + (most - least) * growth
-    return tuple(1 - depth * (1 - part) for part in to_rgb(VERDICT_COLOURS[verdict]))
+    red, green, blue = (1 - depth * (1 - part) for part in to_rgb(VERDICT_COLOURS[verdict]))
+    return red, green, blue
 
 
 def _cell_text(verdict: str, ulps: float, has_error: bool) -> str:

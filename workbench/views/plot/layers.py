@@ -22,7 +22,7 @@ from workbench.views.plot.style import (
     message,
     table_origin,
 )
-from workbench.views.tables import tidy, short_name
+from workbench.views.tables import short_name, tidy
 from workbench.views.wording import percent
 
 _MOST_LAYERS = 20

@@ -71,7 +71,7 @@ class Ruler:
             low, high = min(low, 0), max(high, linear_to)
             set_scale("symlog", linthresh=linear_to, linscale=0.7)
             ticks = symlog_ticks(low, high, linear_to)
-        self.low, self.high = low, high
+        self.low, self.high, ticks = low, high, ticks if usable.size else []
         digits = next((n for n in range(3, 9) if len({number(tick, n) for tick in ticks}) == len(ticks)), 9)
         labels = [text(tick) if text else number(tick, digits) for tick in ticks]
 

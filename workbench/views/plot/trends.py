@@ -24,10 +24,10 @@ from workbench.views.plot.style import (
     message,
     table_origin,
 )
-from workbench.views.tables import tidy, short_name, varying
+from workbench.views.tables import short_name, tidy, varying
 from workbench.views.wording import byte_size
 
-Trend = Callable[["pd.Series[float]"], "pd.Series[float]"]
+Trend = Callable[[pd.DataFrame, str, str], "pd.Series[float]"]
 
 _BY_ARITHMETIC = ("dtype", "math", "shader", "device", "op")
 _BY_KERNEL = ("device", "op", "shader", "dtype", "math")
@@ -40,14 +40,16 @@ def _values(table: pd.DataFrame, column: str) -> Array:
     return table[column].to_numpy(np.float64)
 
 
-def _worst(values: "pd.Series[float]") -> "pd.Series[float]":
-    return values.groupby(level=0).max()
+def _worst(rows: pd.DataFrame, x: str, y: str) -> "pd.Series[float]":
+    """The worst case in each tenth of a decade of `x`."""
+    # An input that comes in one length stays off the line, or its values would pass for an effect of length.
+    rows = rows[rows.groupby("input")[x].transform("nunique") > 1]
+    return rows.loc[rows.groupby(np.floor(10 * np.log10(_values(rows, x))))[y].idxmax()].set_index(x)[y]
 
 
-def _medians(values: "pd.Series[float]") -> "pd.Series[float]":
-    """One point for each half decade of the index: timings at nearly equal sizes differ mostly by noise."""
-    points = pd.DataFrame({"x": values.index.to_numpy(float), "y": values.to_numpy(float)})
-    return points.groupby(np.floor(2 * np.log10(points["x"]))).median().set_index("x")["y"]
+def _medians(rows: pd.DataFrame, x: str, y: str) -> "pd.Series[float]":
+    """One point for each half decade of `x`: timings at nearly equal sizes differ mostly by noise."""
+    return rows[[x, y]].groupby(np.floor(2 * np.log10(_values(rows, x)))).median().set_index(x)[y]
 
 
 def _series(table: pd.DataFrame, columns: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -68,12 +70,12 @@ def _draw(
     (x_name, across), (y_name, up) = x, y
 
     def points(rows: pd.DataFrame) -> tuple[Array, Array]:
-        return thinned(across, up, _values(rows, x_name), _values(rows, y_name), _values(rows.fillna(0), y_name))
+        return thinned(across, up, _values(rows, x_name), _values(rows, y_name), np.nan_to_num(_values(rows, y_name)))
 
     for (label, rows), colour, marker in zip(_series(table, by), COLOURS, MARKERS, strict=False):
         ax.plot(*points(rows), ls="", marker=marker, ms=4.5, mew=0, color=colour, alpha=0.75, label=label)
         if line:
-            trend = line(rows[rows[x_name] > 0].dropna(subset=y_name).set_index(x_name)[y_name])
+            trend = line(rows[rows[x_name] > 0].dropna(subset=y_name), x_name, y_name)
             ax.plot(across.place(trend.index.to_numpy(float)), up.place(trend.to_numpy(float)), color=colour, lw=1.2)
     for verdict in ("wrong", "error"):
         if len(rows := table[table["verdict"] == verdict]):
@@ -114,7 +116,7 @@ def _against_size(
     if table[column].isna().all():
         return message(ax, NO_ROWS if table.empty else "None of these cases was timed.")
     copies = table.assign(copy=of_copy(table[column], table["copy_ratio"])).query("0 < copy < inf and moved_bytes > 0")
-    limits = {str(name): _medians(rows) for name, rows in copies.set_index("moved_bytes").groupby("device")["copy"]}
+    limits = {str(name): _medians(rows, "moved_bytes", "copy") for name, rows in copies.groupby("device")}
     across = Ruler(ax, "x", _values(table, "moved_bytes"), linear_to=0, text=byte_size)
     up = Ruler(ax, "y", np.r_[_values(table, column), *limits.values()], linear_to=0, nan="not timed")
     _draw(ax, table, ("moved_bytes", across), (column, up), _BY_KERNEL, _medians)
