@@ -44,38 +44,41 @@ uint partial_at(uint slab, uvec3 place) {
 
 uniform float alpha, beta;
 
-// alpha × sum + beta × bias. The sums marked `shrunk` are of shrunk factors.
-vec4 scaled(uint quad, vec4 sum, bvec4 shrunk) {
+{% set shrunk = ", shrunk" if careful_sums else "" %}
+// alpha × sum + beta × bias.
+vec4 scaled(uint quad, vec4 sum{{ ", vec4 shrunk" if shrunk }}) {
     vec4 y = R(R(alpha) * R(sum));
 {% if source %}
     vec4 bias = read_input(quad, bvec4(false));
     y = R(y + R(R(beta) * bias));
 {% endif %}
 {% if careful_sums %}
-    // The same at 2^-32 of its size, for two addends that overflow while their sum does not.
-    precise vec4 small = mix(sum * (1.0 / TWO_32) * alpha, sum * (alpha * TWO_64) * TWO_64, shrunk);
-    precise vec4 large = (small{{ " + bias * (1.0 / TWO_32) * beta" if source }}) * TWO_32;
-    y = mix(large, y, both(finite(y), not(shrunk)));
+    if (!all(finite(y))) {
+        // The same at 2^-32 of its size, for addends that overflow while their sum does not.
+        precise vec4 small = mix(shrunk * (alpha * TWO_64) * TWO_64, sum * (1.0 / TWO_32) * alpha, finite(sum));
+        precise vec4 large = (small{{ " + bias * (1.0 / TWO_32) * beta" if source }}) * TWO_32;
+        y = mix(large, y, finite(y));
+    }
 {% endif %}
     return y;
 }
 
 // Writes four columns. Columns count the positions of each image, padded to whole quads.
-void deliver(uvec3 place, vec4 sum, bvec4 shrunk, bvec4 wanted) {
+void deliver(uvec3 place, vec4 sum{{ ", vec4 shrunk" if shrunk }}) {
     uint image = place.z / padded_positions, position = place.z % padded_positions;
     uint index = ((image * batches + place.x) * rows + place.y) * positions + position;
 {% if straddles %}
-    wanted = both(wanted, both(lessThan(position + FOUR, uvec4(positions)), lessThan(place.z + FOUR, uvec4(box_end.z))));
-    // The columns lie across two quads of the output. Rotate them into place, and write each quad's share.
-    uint shift = index & 3u;
-    if ((shift & 1u) != 0u) { sum = sum.wxyz; shrunk = shrunk.wxyz; wanted = wanted.wxyz; }
-    if ((shift & 2u) != 0u) { sum = sum.zwxy; shrunk = shrunk.zwxy; wanted = wanted.zwxy; }
-    for (uint quad = index >> 2; quad * 4u < index + 4u; ++quad) {
-        bvec4 share = both(wanted, lessThan(elements_of(quad) - index, uvec4(4u)));
-        if (any(share)) write_output(quad, scaled(quad, sum, shrunk), share);
+    // The columns may lie across two quads of the output. Rotate them into place, and write each quad's share.
+{% for bit, order in ((1, "wxyz"), (2, "zwxy")) %}
+    if ((index & {{ bit }}u) != 0u) { sum = sum.{{ order }};{{ " shrunk = shrunk.%s;" % order if shrunk }} }
+{% endfor %}
+    uint count = min(4u, min(positions - min(position, positions), box_end.z - place.z));
+    for (uint quad = index >> 2; quad * 4u < index + count; ++quad) {
+        bvec4 share = lessThan(elements_of(quad) - index, uvec4(count));
+        if (any(share)) write_output(quad, scaled(quad, sum{{ shrunk }}), share);
     }
 {% else %}
-    write_output(index >> 2, scaled(index >> 2, sum, shrunk), wanted);
+    write_output(index >> 2, scaled(index >> 2, sum{{ shrunk }}), bvec4(true));
 {% endif %}
 }
 {% endif %}

@@ -1,71 +1,70 @@
 {# A work group shares a tile's factors. While it multiplies one step from shared memory, it loads the next. #}
 {% set k_quads = tiling.depth // 4 %}
-{% set loads = namespace(all=[], dealt=0) %}
-// Two steps of each factor, as quads of lines at each k. Each four values of k are followed by a gap,
+{% set deal = namespace(loads=[], dealt=0) %}
+// Two steps of each factor, as the quads of lines at each k. A gap follows each four values of k,
 // so that blocks which are stored together fall in different banks.
-{% for name, factor, axis, quads, team in sides %}
-{% set width = quads * team %}
-shared highp vec4 {{ name }}_tile[{{ 2 * k_quads * (4 * width + tiling.gap) }}];
-uint {{ name }}_at(uint side, uint k, uint quad) { return (side * {{ k_quads }}u + k / 4u) * {{ 4 * width + tiling.gap }}u + k % 4u * {{ width }}u + quad; }
+{% for side in sides %}
+{% set name, width = side.name, side.quads * side.team %}
+const uint {{ name }}_width = {{ width }}u, {{ name }}_pitch = {{ 4 * width + tiling.gap }}u, {{ name }}_step = DEPTH / 4u * {{ name }}_pitch;
+shared highp vec4 {{ name }}_tile[2u * {{ name }}_step];
 {% for first in range(0, width * k_quads, local_size) %}
-{% set loads.all = loads.all + [(name, name ~ loop.index0, factor, axis, width, first, loads.dealt)] %}
+{% set load = {"id": name ~ loop.index0, "first": first, "turn": deal.dealt, "all": first + local_size <= width * k_quads} %}
+{% set deal.loads = deal.loads + [dict(side, **load)] %}
 {% endfor %}
-{% set loads.dealt = width * k_quads % local_size %}
+{% set deal.dealt = width * k_quads % local_size %}
 {% endfor %}
-{% if careful_sums %}
-shared uint any_failed;
-{% endif %}
 
-void synchronize() {
-    memoryBarrierShared();
-    barrier();
+// One value of k, from the tiles at `at`.
+void multiply_from(uvec2 at) {
+{% for side in sides %}
+    vec4 {{ side.name }}[{{ side.quads }}];
+{% for i in range(side.quads) %}
+    {{ side.name }}[{{ i }}] = {{ side.name }}_tile[at.{{ side.member }} + {{ i * side.team }}u];
+{% endfor %}
+{% endfor %}
+    multiply_add(left, right);
 }
 
 void accumulate(uvec3 corner, uvec2 member) {
-{% if careful_sums %}
-    if (gl_LocalInvocationIndex == 0u && !shrunk) any_failed = 0u;
-{% endif %}
     // The blocks of a step are dealt out in turn, in the order in which they lie in memory.
-{% for name, id, factor, axis, width, first, dealt in loads.all %}
-    uint {{ id }}_number = {{ first }}u + (gl_LocalInvocationIndex + {{ local_size - dealt }}u) % LOCAL_SIZE;
-    bool {{ id }}_mine = {{ "true" if first + local_size <= width * k_quads else "%s_number < %du" % (id, width * k_quads) }};
-{% if factor.k_is_fastest %}
-    uint {{ id }}_quad = {{ id }}_number / {{ k_quads }}u, {{ id }}_k = {{ id }}_number % {{ k_quads }}u * 4u;
+{% for load in deal.loads %}
+{% set id, name = load.id, load.name %}
+    uint {{ id }}_number = {{ load.first }}u + (gl_LocalInvocationIndex + LOCAL_SIZE - {{ load.turn }}u) % LOCAL_SIZE;
+    bool {{ id }}_mine = {{ "true" if load.all else "%s_number < %s_width * DEPTH / 4u" % (id, name) }};
+{% if load.factor.k_is_fastest %}
+    uint {{ id }}_quad = {{ id }}_number / (DEPTH / 4u), {{ id }}_k = {{ id }}_number % (DEPTH / 4u);
 {% else %}
-    uint {{ id }}_quad = {{ id }}_number % {{ width }}u, {{ id }}_k = {{ id }}_number / {{ width }}u * 4u;
+    uint {{ id }}_quad = {{ id }}_number % {{ name }}_width, {{ id }}_k = {{ id }}_number / {{ name }}_width;
 {% endif %}
-    Lines_{{ name }} {{ id }}_lines = lines_{{ name }}(corner.x, corner.{{ axis }} + {{ id }}_quad * 4u);
+    Lines_{{ name }} {{ id }}_lines = lines_{{ name }}(corner.x, corner.{{ load.axis }} + {{ id }}_quad * 4u);
 {% endfor %}
 
-    uint side = 0u;
+    const uvec2 WIDTH = uvec2(left_width, right_width), PITCH = uvec2(left_pitch, right_pitch);
+    uvec2 side = uvec2(0u);  // where the step that is being multiplied starts in each tile
     for (uint k = k_first; k < k_end + DEPTH; k += DEPTH) {
-{% for name, id in loads.all | map("batch", 2) | map("first") %}
-        highp mat4 {{ id }};
-        if ({{ id }}_mine) {{ id }} = block_{{ name }}({{ id }}_lines, k + {{ id }}_k);
+{% for load in deal.loads %}
+        highp mat4 {{ load.id }};
+        if ({{ load.id }}_mine) {{ load.id }} = block_{{ load.name }}({{ load.id }}_lines, k + {{ load.id }}_k * 4u);
 {% endfor %}
         if (k > k_first) {
+            uvec2 at = side + member;
 {% for j in range(tiling.depth) %}
-            multiply_add({% for name, _, _, quads, team in sides %}{% set own = "member.x" if loop.first else "member.y" %}{{ ", " if not loop.first }}{% for i in range(quads) %}{{ ", " if i }}{{ name }}_tile[{{ name }}_at(side, {{ j }}u, {{ own }} + {{ i * team }}u)]{% endfor %}{% endfor %});
+            multiply_from(at + ({{ j // 4 }}u * PITCH + {{ j % 4 }}u * WIDTH));
 {% endfor %}
             end_step();
         }
-        side ^= 1u;
-{% for name, id in loads.all | map("batch", 2) | map("first") %}
+        side = uvec2(left_step, right_step) - side;
+{% for load in deal.loads %}
+{% set id, name = load.id, load.name %}
         if ({{ id }}_mine) {
-            prepare({{ id }});
+            {{ id }} = ready_{{ name }}({{ id }});
+            uint at = side.{{ load.member }} + {{ id }}_k * {{ name }}_pitch + {{ id }}_quad;
 {% for j in range(4) %}
-            {{ name }}_tile[{{ name }}_at(side, {{ id }}_k, {{ id }}_quad) + {{ name }}_at(0u, {{ j }}u, 0u)] = {{ id }}[{{ j }}];
+            {{ name }}_tile[at + {{ j }}u * {{ name }}_width] = {{ id }}[{{ j }}];
 {% endfor %}
         }
 {% endfor %}
-        synchronize();
+        memoryBarrierShared();
+        barrier();
     }
 }
-{% if careful_sums %}
-
-bool any_in_team(bool own) {
-    if (own) atomicOr(any_failed, 1u);
-    synchronize();
-    return any_failed != 0u;
-}
-{% endif %}

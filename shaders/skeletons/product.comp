@@ -1,125 +1,114 @@
 {{ use("lib/product.glsl") }}
-{% set t = tiling %}
-{% set row_quads, count = (t.rows + 3) // 4, t.rows * t.quads %}
-{% set sides = (("left", left, "y", row_quads, t.down), ("right", right, "z", t.quads, t.across)) %}
+{% set count = tiling.rows * tiling.quads %}
+{% set sides = (
+    {"name": "left", "factor": left, "axis": "y", "member": "x", "quads": (tiling.rows + 3) // 4, "team": tiling.down},
+    {"name": "right", "factor": right, "axis": "z", "member": "y", "quads": tiling.quads, "team": tiling.across},
+) %}
 
-// A matrix product. Each invocation keeps {{ t.rows }} × {{ 4 * t.quads }} sums, and each factor arrives in blocks of 4 lines × 4 values of k.
-const uint DEPTH = {{ t.depth }}u;  // values of k in one step
-const uvec2 TEAM = uvec2({{ t.down }}u, {{ t.across }}u);  // invocations that share a tile, down and across
+// A matrix product. Each invocation keeps {{ tiling.rows }} × {{ 4 * tiling.quads }} sums. Factors arrive in blocks of 4 lines × 4 values of k.
+const uint DEPTH = {{ tiling.depth }}u;  // values of k in one step
+const uvec2 TEAM = uvec2({{ tiling.down }}u, {{ tiling.across }}u);  // invocations that share a tile, down and across
 uint k_first, k_end;
-{% for name, factor, axis, _, _ in sides %}
+{% for side in sides %}
 
-{% import factor.path as loader %}
-{{ loader.functor(name, factor, "box_end." ~ axis) }}
+{% import side.factor.path as loader %}
+{{ loader.functor(side.name, side.factor, "box_end." ~ side.axis) }}
+// A loaded block with one k in each column. It is a step of its own, because whatever touches a load waits for it.
+highp mat4 ready_{{ side.name }}(highp mat4 block) {
+    block = mat4(R(block[0]), R(block[1]), R(block[2]), R(block[3]));
+    return {{ "transpose(block)" if side.factor.quads_along == "k" else "block" }};
+}
 {% endfor %}
 
-{{ "highp " if math != "mediump" }}vec4 sums[{{ count }}];
-{% if careful_sums %}
-vec4 totals[{{ count }}];
-bool shrunk;
-
-// No value becomes zero, or an infinity times it would be NaN.
-vec4 shrink(vec4 x) { return mix(x * SHRINK, sign(x) * {{ 2.0 ** -126 }}, lessThan(abs(x), vec4({{ 2.0 ** -46 }}))); }
-{% endif %}
-
-void prepare(inout highp mat4 block) {
-{% if careful_sums %}
-    if (shrunk) block = mat4(shrink(block[0]), shrink(block[1]), shrink(block[2]), shrink(block[3]));
-{% else %}
-    block = mat4(R(block[0]), R(block[1]), R(block[2]), R(block[3]));
-{% endif %}
-}
+// Not arrays: one that is ever indexed by a variable is kept in memory, not in registers.
+{% for i in range(count) %}
+vec4 sum{{ i }} = vec4(0.0){{ ", total%d = vec4(0.0)" % i if careful_sums }};
+{% endfor %}
 
 // One value of k.
-void multiply_add({% for name, _, _, quads, _ in sides %}{{ ", " if not loop.first }}{% for i in range(quads) %}{{ ", " if i }}vec4 {{ name }}{{ i }}{% endfor %}{% endfor %}) {
+void multiply_add(vec4 left[{{ sides[0].quads }}], vec4 right[{{ sides[1].quads }}]) {
 {% for i in range(count) %}
-{% set sum, a, b = "sums[%d]" % i, "left%d.%s" % (i // t.quads // 4, "xyzw"[i // t.quads % 4]), "right%d" % (i % t.quads) %}
+{% set row = i // tiling.quads %}
+{% set a, b = "left[%d].%s" % (row // 4, "xyzw"[row % 4]), "right[%d]" % (i % tiling.quads) %}
 {% if math == "careful" %}
-    {{ sum }} = fma(vec4({{ a }}), {{ b }}, {{ sum }});
+    sum{{ i }} = fma(vec4({{ a }}), {{ b }}, sum{{ i }});
 {% else %}
-    {{ sum }} = S({{ sum }} + R({{ a }} * {{ b }}));
+    sum{{ i }} = S(sum{{ i }} + R({{ a }} * {{ b }}));
 {% endif %}
 {% endfor %}
 }
 
 void end_step() {
+{% for i in range(count if careful_sums else 0) %}
+    carry(total{{ i }}, sum{{ i }});
+{% endfor %}
+}
+
+{{ use("lib/product_shared.glsl" if tiling.via_shared else "lib/product_direct.glsl", sides=sides) }}
 {% if careful_sums %}
-{% for i in range(count) %}
-    carry(totals[{{ i }}], sums[{{ i }}]);
+
+// No value becomes zero, or an infinity times it would be NaN.
+vec4 shrink(vec4 x) { return mix(x * SHRINK, sign(x) * {{ 2.0 ** -126 }}, lessThan(abs(x), vec4({{ 2.0 ** -46 }}))); }
+
+// Four sums again, of shrunk factors. Slow, and only for sums that met an infinity or overflowed on the way.
+vec4 shrunk_sums(uvec3 place) {
+    Lines_left row = lines_left(place.x, place.y{{ " & ~3u" if left.quads_along == "lines" }});
+    Lines_right columns = lines_right(place.x, place.z);
+    vec4 total = vec4(0.0), sum = total;
+    for (uint k = k_first; k < k_end; k += 4u) {
+        mat4 a = transpose(ready_left(block_left(row, k))), b = ready_right(block_right(columns, k));
+{% if left.quads_along == "lines" %}
+        if ((place.y & 2u) != 0u) a = mat4(a[2], a[3], a[0], a[1]);
+        if ((place.y & 1u) != 0u) a[0] = a[1];
+{% endif %}
+        a[0] = shrink(a[0]);
+{% for j in range(4) %}
+        sum = fma(vec4(a[0][{{ j }}]), shrink(b[{{ j }}]), sum);
 {% endfor %}
-    if (shrunk) {
-{% for i in range(count) %}
-        forget_nan(sums[{{ i }}]);
-{% endfor %}
+        carry(total, sum);
+        forget_nan(sum);
     }
-{% endif %}
+    return total;
 }
+{% endif %}
 
-{{ use("lib/product_shared.glsl" if t.via_shared else "lib/product_direct.glsl", sides=sides) }}
-
-void keep(uint slab, uvec3 place, vec4 sum, bvec4 wanted) {
+void keep(uint slab, uvec3 place, vec4 sum) {
+{% if careful_sums %}
+    precise vec4 shrunk = sum * SHRINK * SHRINK;
+    if (!all(finite(sum))) shrunk = shrunk_sums(place);
+{% endif %}
 {% if delivers %}
-    deliver(place, sum, bvec4({{ "shrunk" if careful_sums else "false" }}), wanted);
-{% elif careful_sums %}
-    precise vec4 small = sum * SHRINK * SHRINK;
-    store_partials(partial_at(slab, place), sum, wanted);
-    store_partials(partial_at(slab, place) + 1u, shrunk ? sum : small, wanted);
-    if (shrunk) store_partials(partial_at(slab, place), vec4(NOT_A_NUMBER), wanted);
+    deliver(place, sum{{ ", shrunk" if careful_sums }});
 {% else %}
-    store_partials(partial_at(slab, place), sum, wanted);
+    store_partials(partial_at(slab, place), sum, bvec4(true));
+{% if careful_sums %}
+    store_partials(partial_at(slab, place) + 1u, shrunk, bvec4(true));
+{% endif %}
 {% endif %}
 }
 
-uniform uint sum_count;  // not a constant, so that the loop over it is not unrolled with every fused stage inside
+uniform uint sum_count;  // not a constant, so that its loop is not unrolled with every fused stage inside
 
 void main() {
-    uint job = {{ "group_index()" if t.via_shared else "group_index() * LOCAL_SIZE + gl_LocalInvocationIndex" }};
+    uint job = {{ "group_index()" if tiling.via_shared else "group_index() * LOCAL_SIZE + gl_LocalInvocationIndex" }};
     uvec3 corner = box_first;
-    corner.z += digit(job, tiles.z) * {{ 4 * t.quads }}u * TEAM.y;
-    corner.y += digit(job, tiles.y) * {{ t.rows }}u * TEAM.x;
+    corner.z += digit(job, tiles.z) * {{ 4 * tiling.quads }}u * TEAM.y;
+    corner.y += digit(job, tiles.y) * {{ tiling.rows }}u * TEAM.x;
     corner.x += digit(job, tiles.x);
     if (job >= slabs) return;
-{% if slabbed %}
-    k_first = k_range.x + job * slab_length;
-    k_end = min(k_range.y, k_first + slab_length);
-{% else %}
-    k_first = 0u;
-    k_end = k_range.y;
-{% endif %}
+    k_first = {{ "k_range.x + job * slab_length" if slabbed else "0u" }};
+    k_end = {{ "min(k_range.y, k_first + slab_length)" if slabbed else "k_range.y" }};
     // An invocation's quads of rows and of columns lie a team apart, so that neighbours touch neighbouring memory.
-    uvec2 member = {{ "uvec2(gl_LocalInvocationIndex / TEAM.y, gl_LocalInvocationIndex % TEAM.y)" if t.via_shared else "uvec2(0u)" }};
+    uvec2 member = uvec2(gl_LocalInvocationIndex / TEAM.y, gl_LocalInvocationIndex) % TEAM;
+    accumulate(corner, member);
 
-{% if careful_sums %}
-    uvec4 pending = uvec4(~0u);  // bit i: that column of sums[i] is still to be written
-    for (shrunk = false; ; shrunk = true) {
-{% else %}
-    {
-{% endif %}
+    highp vec4 results[{{ count }}];
 {% for i in range(count) %}
-        {{ "totals[%d] = " % i if careful_sums }}sums[{{ i }}] = vec4(0.0);
+    results[{{ i }}] = {{ "total" if careful_sums else "sum" }}{{ i }};
 {% endfor %}
-        accumulate(corner, member);
-        // A copy, because an array that is indexed by a variable is not kept in registers.
-        highp vec4 results[{{ count }}] = {{ "totals" if careful_sums else "sums" }};
-{% if careful_sums %}
-        uvec4 failed = uvec4(0u);
-{% endif %}
-        for (uint i = 0u; i < {{ "sum_count" if count > 1 else "1u" }}; ++i) {
-            uvec2 own = uvec2(i / {{ t.quads }}u, i % {{ t.quads }}u);
-            uvec3 place = corner + uvec3(0u, (uvec2(own.x / 4u, own.y) * TEAM + member) * 4u + uvec2(own.x % 4u, 0u));
-            if (place.y >= box_end.y || place.z >= box_end.z) continue;
-{% if careful_sums %}
-            bvec4 wanted = shrunk ? bvec4(pending >> i & 1u) : finite(results[i]);
-            failed |= uvec4(not(wanted)) << i;
-            keep(first_slab + job, place, results[i], wanted);
-{% else %}
-            keep(first_slab + job, place, results[i], bvec4(true));
-{% endif %}
-        }
-{% if careful_sums %}
-        if (shrunk) break;
-        if (!any_in_team(failed != uvec4(0u))) break;
-        pending = failed;
-{% endif %}
+    for (uint i = 0u; i < {{ "sum_count" if count > 1 else "1u" }}; ++i) {
+        uint row = i / {{ tiling.quads }}u, quad = i % {{ tiling.quads }}u;
+        uvec3 place = corner + uvec3(0u, (uvec2(row / 4u, quad) * TEAM + member) * 4u + uvec2(row % 4u, 0u));
+        if (place.y < box_end.y && place.z < box_end.z) keep(first_slab + job, place, results[i]);
     }
 }

@@ -18,13 +18,13 @@ void main() {
         carry(shrunk_total, shrunk_sum);
         forget_nan(shrunk_sum);
     }
-    deliver(place, mix(shrunk_total, total, finite(total)), not(finite(total)), bvec4(true));
+    deliver(place, total, shrunk_total);
 {% else %}
     vec4 sum = vec4(0.0);
     for (uint slab = 0u; slab < slabs; ++slab) {
         vec4 partial = load_partials(partial_at(slab, place));
         sum = S(sum + partial);
     }
-    deliver(place, sum, bvec4(false), bvec4(true));
+    deliver(place, sum);
 {% endif %}
 }

@@ -39,7 +39,7 @@ highp vec4 taps_{{ name }}(Lines_{{ name }} lines, uint k) {
     return values;
 }
 
-// Column j holds the four lines at k + j, or zeros from k_end on.
+// Four lines from k to k + 3, with zeros from k_end on. Each column is one k.
 highp mat4 block_{{ name }}(Lines_{{ name }} lines, uint k) {
     return mat4({% for j in range(4) %}taps_{{ name }}(lines, k + {{ j }}u){{ ", " if not loop.last }}{% endfor %});
 }

@@ -100,7 +100,7 @@ class _Planner:
 
     @cached_property
     def _stretches(self) -> list[range]:
-        """The values of k for each dispatch. One line of a factor takes at most half a block, to leave room for more."""
+        """The values of k for each dispatch. One line of a factor takes at most half a block, leaving room for more."""
         most = self.kernel.options.limits.max_block_bytes // 2
 
         def fits(ks: Box) -> bool:
@@ -121,7 +121,7 @@ class _Planner:
     def _reads(self, box: Box, ks: range) -> list[Access]:
         reads = []
         for factor, lines in ((self.product.left, box[1]), (self.product.right, box[2])):
-            whole = Access(factor.operand, gathered=True)
+            whole = Access(factor.operand)
             reads.append(
                 whole if self.kernel.fits([whole]) else replace(whole, elements=factor.span(box[0], lines, ks))
             )
@@ -136,7 +136,7 @@ class _Planner:
             place = image, box[0][end], box[1][end], min(position, self._shape[3] - 1)
             return int(np.ravel_multi_index(place, self._shape))
 
-        return self.kernel.accesses(range(index(0), index(-1) + 1), self._straddles(box) or self._careful_sums)
+        return self.kernel.accesses(range(index(0), index(-1) + 1), self._straddles(box))
 
     def _partials(self, box: Box) -> Operand:
         quads = self._slab_count * len(box[0]) * len(box[1]) * ceil_div(len(box[2]), 4)
@@ -172,7 +172,7 @@ class _Planner:
                 continue
             partials, first_slab = self.temporary("partials", self._partials(box).spec), 0
             for ks in self._stretches:
-                yield self._multiply(box, ks, first_slab, [Access(partials, writes=True, masked=self._careful_sums)])
+                yield self._multiply(box, ks, first_slab, [Access(partials, writes=True)])
                 first_slab += self._slabs(ks)
             local_size = self.kernel.options.local_size(64)
             groups = ceil_div(Tiling(1, 1).invocations(*map(len, box)), local_size)
@@ -183,17 +183,19 @@ class _Planner:
         left, right, tiling = self.product.left, self.product.right, self._tiling
         local_size = tiling.down * tiling.across if tiling.via_shared else self.kernel.options.local_size(64)
         groups = ceil_div(tiling.invocations(*map(len, box)) * self._slabs(ks), local_size)
-        defines = {
-            "local_size": local_size,
-            "delivers": self._slab_count == 1,
-            "tiling": tiling,
+        loaders = {
             "left": left.loader(box[1], ks, not self._generic and (left.k_is_last or tiling.rows > 1)),
             "right": right.loader(box[2], ks, not self._generic),
         }
+        reads = [
+            replace(read, gathered=not loader.quads_along)
+            for read, loader in zip(self._reads(box, ks), loaders.values(), strict=True)
+        ]
+        defines = {"local_size": local_size, "delivers": self._slab_count == 1, "tiling": tiling, **loaders}
         sizes = left.sizes("left") | right.sizes("right")
         sizes |= {"tiles": tiling.counts(*map(len, box)), "k_range": (ks.start, ks.stop)}
         sizes |= {"slabs": self._slabs(ks), "first_slab": first_slab, "slab_length": self._slab_length}
-        return self._dispatch("product", box, [*self._reads(box, ks), *writes], groups, defines, sizes)
+        return self._dispatch("product", box, [*reads, *writes], groups, defines, sizes)
 
     def _dispatch(
         self, skeleton: str, box: Box, accesses: Sequence[Access], groups: int, defines: dict[str, Any], sizes: Sizes

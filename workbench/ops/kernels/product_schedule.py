@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from workbench.ops.kernels.kernel import ceil_div, next_power_of_two
 from workbench.ops.kernels.options import Options
 
-# llvmpipe stops an invocation after 65,535 trips through all of its loops. A slab takes at most 2 × 4,097 of them.
-LONGEST_SLAB = 2**14
+# llvmpipe stops an invocation after 65,535 trips through all of its loops. A slab takes at most 17 × 2,049 of them.
+LONGEST_SLAB = 2**13
 SMALL_WORK = 2**20  # multiply-adds that a software driver does in less time than it takes to compile a shader
 
 _BUSY = {"desktop": 2**15, "mobile": 2**12, "software": 1}  # invocations that fill the device
@@ -35,7 +35,7 @@ class Tiling:
 
     @property
     def shared_bytes(self) -> int:
-        return 2 * self.depth // 4 * 16 * (sum(self.shape) + 2 * self.gap) + 16
+        return 2 * self.depth // 4 * 16 * (sum(self.shape) + 2 * self.gap)
 
     def counts(self, batches: int, rows: int, columns: int) -> tuple[int, int, int]:
         return batches, ceil_div(rows, self.shape[0]), ceil_div(columns, self.shape[1])
