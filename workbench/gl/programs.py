@@ -8,6 +8,7 @@ import moderngl
 
 from workbench.core.errors import CompileError
 from workbench.core.plan import Source, Template
+from workbench.gl import compile_log
 from workbench.gl.templates import render
 
 
@@ -16,8 +17,8 @@ class Program:
         try:
             self.shader = gl.compute_shader(render(code))
         except moderngl.Error as error:
-            origin = code.origin if isinstance(code, Source) else code.path
-            raise CompileError(f"{origin} did not compile: {str(error).strip()}") from None
+            origin = code.origin if isinstance(code, Source) else f"{code.path} (as rendered)"
+            raise CompileError(compile_log.explain(str(error), render(code), origin)) from None
         weakref.finalize(self, discard, self.shader)
         members = {name: self.shader[name] for name in self.shader}
         self._uniforms = {name: member for name, member in members.items() if isinstance(member, moderngl.Uniform)}
@@ -30,5 +31,8 @@ class Program:
         self._values = None
         for name, value in values.items():
             if uniform := self._uniforms.get(name):
-                uniform.value = value
+                if isinstance(value, bytes):
+                    uniform.write(value)
+                else:
+                    uniform.value = value
         self._values = values

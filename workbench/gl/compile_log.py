@@ -1,0 +1,35 @@
+"""Rewrites a driver's compile log to show the user's own file, line numbers and source lines."""
+
+import re
+
+# Mesa writes `0:12(5): ...`, NVIDIA `0(12) : ...`, Mali `0:12: ...`, and Adreno and ANGLE `ERROR: 0:12: ...`.
+_MESSAGE = re.compile(r"^(ERROR: |WARNING: )?\d+(?::(\d+)(?:\(\d+\))?|\((\d+)\)) ?: ?(.*)$", re.MULTILINE)
+_LINE_DIRECTIVE = re.compile(r"\s*#\s*line\s+(\d{1,9})")
+_MOST_MESSAGES = 5  # later ones mostly follow from the first
+_LONGEST_QUOTE = 200
+
+
+def _numbered(text: str) -> dict[int, str]:
+    """The lines of `text` by the numbers that the compiler gives them."""
+    lines, number = {}, 1
+    for line in text.split("\n"):
+        if directive := _LINE_DIRECTIVE.match(line):
+            number = int(directive[1])
+        else:
+            lines[number] = line
+            number += 1
+    return lines
+
+
+def explain(log: str, text: str, origin: str) -> str:
+    lines, messages = _numbered(text), []
+    for severity, number, other_number, message in _MESSAGE.findall(log):
+        if not (severity + message).lower().startswith("warning"):
+            quote = lines.get(line := int(number or other_number), "").strip()[:_LONGEST_QUOTE]
+            messages.append(f"{origin}:{line}: {message.strip()}" + (f"\n    {line} | {quote}" if quote else ""))
+    if not messages:
+        # moderngl puts a heading, underlined with =, above the driver's log.
+        return f"{origin} did not compile: {re.split(r'={5,}', log)[-1].strip()}"
+    if (more := len(messages) - _MOST_MESSAGES) > 0:
+        messages[_MOST_MESSAGES:] = [f"and {more} more"]
+    return "\n".join([f"{origin} did not compile:", *messages])

@@ -1,0 +1,95 @@
+"""Keeps users' shaders in a warm worker process, so that a hang or a crash costs one case and nothing more."""
+
+import atexit
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from workbench.core.errors import DeviceError, WorkbenchError
+from workbench.gl import worker
+from workbench.gl.context import Device
+
+if TYPE_CHECKING:
+    from pebble import ProcessPool
+
+T = TypeVar("T")
+
+# The worker times its own dispatches. This ends one that is stuck anywhere else, as in the compiler.
+_LAST_RESORT_S, _LAST_RESORT_TIMEOUTS = 120, 10
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock = threading.Lock()
+        self._pool: ProcessPool | None = None
+
+    def stop(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.stop()
+            pool.join()
+
+    def _running(self) -> "ProcessPool":
+        from pebble import ProcessPool
+
+        from workbench.lab.spawning import SubprocessContext
+
+        if self._pool and not self._pool.active:
+            self.stop()
+        self._pool = self._pool or ProcessPool(1, context=cast(Any, SubprocessContext))
+        return self._pool
+
+    def call(self, task: Callable[..., T], arguments: tuple[Any, ...], patience: float) -> T:
+        with self._lock:
+            try:
+                return self._running().schedule(task, arguments).result(patience)
+            except BaseException as error:
+                # After a crash or Ctrl-C, the worker may be busy or have left half a message in the pipe.
+                if isinstance(error, worker.DriverError) or not isinstance(error, WorkbenchError):
+                    self.stop()
+                raise
+
+
+_worker = _Worker()
+atexit.register(_worker.stop)
+os.register_at_fork(after_in_child=_worker.forget)
+
+
+def worker_pid() -> int:
+    """The id of the worker process, which this starts if need be."""
+    return _worker.call(os.getpid, (), _LAST_RESORT_S)
+
+
+def _cause_of_death(exitcode: int, timeout: float) -> str:
+    if exitcode == -signal.SIGALRM:
+        return (
+            f"The shader timed out: one run took over {timeout:g} s. Look for a loop that never ends, or a barrier "
+            "that some invocations skip. If it is only slow, raise timeout= on the wb.Shader."
+        )
+    how = f"signal {-exitcode}: {signal.strsignal(-exitcode)}" if exitcode < 0 else f"exit code {exitcode}"
+    return f"The worker process crashed or was killed while it ran this shader ({how})."
+
+
+def isolated(device: Device, timeout: float, task: Callable[..., T], *arguments: Any) -> T:
+    """`task(device, *arguments)` in the worker. A time-out or a crash raises `DeviceError`."""
+    from pebble import ProcessExpired
+
+    patience = _LAST_RESORT_S + _LAST_RESORT_TIMEOUTS * timeout
+    for _ in range(2):
+        try:
+            return _worker.call(worker.on_device, (device.selector, device.name, task, *arguments), patience)
+        except ProcessExpired as error:
+            raise DeviceError(_cause_of_death(error.exitcode, timeout)) from None
+        except TimeoutError:
+            raise DeviceError(f"The driver timed out: it gave no answer in {patience:g} s.") from None
+        except MemoryError:
+            raise DeviceError("The worker process ran out of memory. Use a smaller shape.") from None
+        except (BrokenProcessPool, RuntimeError) as error:  # it died while idle, through no fault of this shader
+            cause = error.__cause__ or error
+    raise DeviceError(f"The worker process did not start ({cause}). wb.Shader(isolate=False) runs without one.")
