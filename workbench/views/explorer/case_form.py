@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from typing import Any
 
 import ipywidgets as widgets
 
@@ -26,6 +27,7 @@ from workbench.views.explorer.parts import (
     watched,
 )
 from workbench.views.explorer.shelf import ARRAY_HINT, MATH_HINTS, Shelf
+from workbench.views.wording import shortened
 
 _SMALL_ELEMENTS = 20_000
 # Each power of two and its neighbours, where kernels go wrong.
@@ -39,7 +41,7 @@ def starting_shapes(op: Operator) -> tuple[Shape, ...]:
 
 
 class CaseForm:
-    def __init__(self, shelf: Shelf, changed: Action) -> None:
+    def __init__(self, shelf: Shelf, changed: Action, buttons: Any) -> None:
         self._shelf = shelf
         self._signal = signal = Signal(changed)
         self._opened: Case | None = None
@@ -48,19 +50,20 @@ class CaseForm:
         self.dtype = watched(widgets.ToggleButtons(options=DTYPES), signal)
         self.math = watched(widgets.ToggleButtons(options=MATH_MODES, tooltips=list(MATH_HINTS.values())), signal)
         self.input = watched(widgets.Dropdown(), signal.to(self._follow_input))
-        self.shape = text_box("", "11em", signal.to(self._follow_shape), "8x1000")
+        self.shape = text_box("", "13em", signal.to(self._follow_shape), "8x1000")
         slider = widgets.IntSlider(max=len(_LENGTHS) - 1, readout=False)
         self.length = watched(slider, signal.to(self._length_dragged))
         self.seed = watched(widgets.IntText(layout={"width": "6em"}), signal)
-        self.array = text_box("", "15em", self._load_array, ARRAY_HINT)
+        self.array = text_box("", "14em", self._load_array, ARRAY_HINT)
         self.message = Message()
         self._shader_field = captioned("shader", self.shader)
+        self._shape_field = captioned("shape", self.shape)
         self.widget = column(
             self.chain.widget,
-            row(captioned("dtype", self.dtype), captioned("math", self.math), self._shader_field),
+            row(captioned("dtype", self.dtype), captioned("math", self.math), self._shader_field, buttons),
             row(
                 captioned("input", self.input),
-                captioned("shape", self.shape),
+                self._shape_field,
                 captioned("last axis", self.length),
                 captioned("seed", self.seed),
                 captioned("load your array", self.array),
@@ -89,6 +92,8 @@ class CaseForm:
     def case(self) -> Case:
         """Raises `ArgumentError` for a bad entry."""
         op, given = self.chain.operator(), self._shelf.arrays.get(self.input.value)
+        names = "; ".join(op.input_names)
+        self._shape_field.children[0].value = f"shapes of {shortened(names, 24)}" if ";" in names else "shape"
         shapes = given.shapes if given else parse_shapes(self.shape.value)
         # A tuned schedule suits only the operator and shape that it came with.
         opened = self._opened if self._opened and (self._opened.op, self._opened.shapes) == (op, shapes) else None

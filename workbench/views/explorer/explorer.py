@@ -8,16 +8,16 @@ import ipywidgets as widgets
 import pandas as pd
 
 from workbench.core.errors import unknown
-from workbench.core.record import COLUMNS, Record
+from workbench.core.record import Record
 from workbench.gl import discovery
+from workbench.lab.case import Case
 from workbench.lab.result import Result
 from workbench.views.explorer.case_view import CaseView
 from workbench.views.explorer.parts import styled
 from workbench.views.explorer.shelf import Shelf
-from workbench.views.explorer.starting import around, from_arguments
+from workbench.views.explorer.starting import axes_around, from_arguments
 from workbench.views.explorer.sweep_view import SweepView
 from workbench.views.explorer.worker import WORKER
-from workbench.views.tables import rows_of, tidy
 
 VIEWS = {"case": "One case", "sweep": "Sweep"}
 
@@ -27,7 +27,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
 
     def __init__(self, shelf: Shelf, store: Path | None) -> None:
         self._shelf = shelf
-        self.case_view = CaseView(shelf)
+        self.case_view = CaseView(shelf, self._sweep_around)
         self.sweep_view = SweepView(shelf, store, self._open_row)
         self.tabs = styled(
             widgets.Tab([self.case_view.widget, self.sweep_view.widget], titles=[*VIEWS.values()]), "views"
@@ -46,7 +46,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
 
     @property
     def table(self) -> pd.DataFrame:
-        return self.sweep_view.table
+        return self.sweep_view.run.table
 
     def wait(self, timeout: float | None = None) -> bool:
         """Block until the case is drawn and any sweep or export has ended. False if `timeout` seconds pass first."""
@@ -62,6 +62,10 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         with self.sweep_view.message.catching():
             self.case_view.form.load(self._shelf.case_of(record))
             self.tabs.selected_index = 0
+
+    def _sweep_around(self, case: Case) -> None:
+        self.sweep_view.form.load(axes_around(case, self._shelf))
+        self.tabs.selected_index = 1
 
     def __repr__(self) -> str:
         return f"Explorer (its controls need JupyterLab)\n{self.result!r}" if self.result is not None else "Explorer"
@@ -93,7 +97,7 @@ def explore(
     shelf = Shelf(device)
     table, op = (op, None) if isinstance(op, pd.DataFrame) else (None, op)
     if isinstance(op, Result):
-        case, axes = around(op.case, shelf)
+        case, axes = op.case, axes_around(op.case, shelf)
     else:
         case, axes = from_arguments(shelf, op, arrays, shape, dtype, math, input, seed, shader)
 
@@ -101,7 +105,7 @@ def explore(
     explorer.sweep_view.form.load(axes)
     explorer.case_view.form.load(case)
     if table is not None:
-        explorer.sweep_view.browse([Record(**row) for row in rows_of(tidy(table)[list(COLUMNS)])])
+        explorer.sweep_view.browse(table)
     explorer.tabs.selected_index = list(VIEWS).index(view or ("case" if table is None else "sweep"))
     # So that a notebook that is run from top to bottom, or exported, has the first answer in it.
     explorer.wait(timeout=10)

@@ -19,6 +19,11 @@ def styled(widget: Any, *classes: str) -> Any:
     return widget
 
 
+def flag(widget: Any, **states: bool) -> None:
+    for name, on in states.items():
+        (widget.add_class if on else widget.remove_class)(f"wbx-{name}")
+
+
 def row(*children: Any) -> Any:
     """Side by side, wrapping on a narrow screen."""
     return styled(widgets.HBox(children), "row")
@@ -138,7 +143,7 @@ class Message:
         self.widget.value = ""
         show(self.widget, False)
 
-    def report(self, error: Exception) -> None:
+    def report(self, error: BaseException) -> None:
         text = str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"
         self.widget.value = f'<div role="alert">{escape(text)}</div>'
         show(self.widget, True)

@@ -1,5 +1,6 @@
 """What an explorer can choose from: the catalogue, and the user's own operators, arrays and shaders."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from workbench.lab.shader import Shader
 from workbench.ops.base import Operator
 from workbench.ops.catalogue import operators, parse_operator
 from workbench.ops.fused import Fused
+from workbench.ops.kernels.options import Schedule
 from workbench.store.arrays import load_arrays
 
 ARRAY_HINT = "variable, or .npy / .npz file"
@@ -123,6 +125,11 @@ class Shelf:
             given = next((each for each in self.arrays.values() if each.hash == row.input_hash), None)
             if given is None:
                 raise ArgumentError(f"This row ran on the array {row.input!r}. Load that array, then open it again.")
+        shader, schedule = self.shaders.get(row.shader), Schedule()
+        if row.schedule and (tuned := shader or op.shader):  # a tuner's row: its defines, or else its schedule
+            shader = tuned.with_defines(json.loads(row.schedule)).renamed(f"{tuned.name} {row.schedule}")
+        elif row.schedule:
+            schedule = Schedule(**json.loads(row.schedule))
         return Case(
             op=op,
             shapes=parse_shapes(row.dims),
@@ -131,5 +138,6 @@ class Shelf:
             input=row.input,
             seed=row.seed,
             given=given,
-            shader=self.shaders.get(row.shader),
+            shader=shader,
+            schedule=schedule,
         )

@@ -26,12 +26,12 @@ def _axes_of(grid: Grid, shelf: Shelf, shapes: list[tuple[Shape, ...]]) -> Axes:
     return Axes(list(grid.shapes), dims, dtypes, arrays or list(grid.inputs), modes, shaders, grid.seeds)
 
 
-def around(case: Case, shelf: Shelf) -> tuple[Case, Axes]:
-    """`case`, and a sweep of just that."""
+def axes_around(case: Case, shelf: Shelf) -> Axes:
+    """A sweep of just `case`."""
     shapes = [] if case.given else [case.shapes]
     kernel = (case.shader, case.dtype, case.math)
     grid = Grid({case.op: shapes}, {case.input: case.given}, [case.seed], {case.op: [kernel]})
-    return case, _axes_of(grid, shelf, shapes)
+    return _axes_of(grid, shelf, shapes)
 
 
 def from_arguments(

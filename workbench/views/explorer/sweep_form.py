@@ -123,46 +123,24 @@ class SweepForm:
         self.patterns = Chips(PATTERNS, signal.to(lambda: self._prefer(self.patterns)), hints)
         self.arrays = Chips([], signal.to(lambda: self._prefer(self.arrays)))
         self.array = text_box("", "15em", self._load_array, ARRAY_HINT)
-        placeholder = "8x1000\n2x50257\n\nEmpty: each operator's own"
+        placeholder = "Such as 8x1000. Leave it empty for each operator's own shapes."
         shapes = widgets.Textarea(placeholder=placeholder, rows=4, continuous_update=False)
         self.shapes = styled(watched(shapes, signal), "shapes")
         self.seeds = text_box("0", "8em", signal, "0, 7 or 0-9")
-        self.message = Message()
+        self.message = Message()  # the view places it, below its buttons
         self._shader_field = captioned("shaders", self.shaders.widget)
-        self.widget = column(
-            styled(
-                widgets.HBox(
-                    [
-                        captioned("operators (Ctrl or Shift for more)", self.ops),
-                        styled(captioned("parameters (separate values with ;)", self._chosen), "grows"),
-                    ]
-                ),
-                "pair",
-            ),
-            styled(
-                widgets.HBox(
-                    [
-                        captioned("shapes, one a line", self.shapes),
-                        styled(
-                            column(
-                                row(
-                                    captioned("dtypes", self.dtypes.widget),
-                                    captioned("math", self.math.widget),
-                                    captioned("seeds", self.seeds),
-                                    self._shader_field,
-                                ),
-                                captioned("input patterns", self.patterns.widget),
-                                row(
-                                    captioned("or arrays", self.arrays.widget), captioned("load your array", self.array)
-                                ),
-                            ),
-                            "grows",
-                        ),
-                    ]
-                ),
-                "pair",
-            ),
+        kernels = [captioned("dtypes", self.dtypes.widget), captioned("math", self.math.widget)]
+        others = column(
+            row(*kernels, captioned("seeds", self.seeds), self._shader_field),
+            captioned("input patterns", self.patterns.widget),
+            row(captioned("or arrays", self.arrays.widget), captioned("load your array", self.array)),
         )
+        parameters = captioned("parameters (separate values with ;)", self._chosen)
+        pairs = [
+            [captioned("operators (Ctrl or Shift for more)", self.ops), parameters],
+            [captioned("shapes, one a line", self.shapes), others],
+        ]
+        self.widget = column(*(styled(widgets.HBox(pair), "pair") for pair in pairs))
 
     def load(self, axes: Axes) -> None:
         """Set every control to `axes`, as one change."""

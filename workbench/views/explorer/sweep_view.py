@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -13,7 +14,7 @@ from pathlib import Path
 import ipywidgets as widgets
 import pandas as pd
 
-from workbench.core.record import Record
+from workbench.core.record import COLUMNS, Record
 from workbench.lab.grid import Grid
 from workbench.lab.result import table
 from workbench.lab.sweeping import records
@@ -28,7 +29,7 @@ from workbench.views.explorer.worker import WORKER, Steps
 from workbench.views.export import write_csv
 from workbench.views.plot.heatmap import Layout
 from workbench.views.summary import headline, scope
-from workbench.views.tables import tidy
+from workbench.views.tables import rows_of, tidy
 from workbench.views.wording import byte_size, counted
 
 _PLOTS = {
@@ -50,6 +51,16 @@ class Run:
     rows: list[Record] = field(default_factory=list)
     running: bool = False
     cancelled: bool = False
+    measured: pd.DataFrame | None = None  # the table that `rows` came from, which may have further columns
+
+    @property
+    def table(self) -> pd.DataFrame:
+        if self.measured is not None:
+            return self.measured
+        so_far = table(self.rows.copy())
+        if left := self.total - len(so_far):
+            so_far.attrs["unfinished"] = left
+        return so_far
 
 
 class _Paced:
@@ -74,7 +85,7 @@ class SweepView:
         self._shelf, self._store = shelf, store
         self.run = Run(0)
         self._ready = False
-        self._table: tuple[Run, pd.DataFrame] | None = None
+        self._lock = threading.RLock()  # the worker and the user's clicks both update the status
         self.form = SweepForm(shelf, self._count)
         self.start = button("Run", self._start, button_style="primary", icon="play")
         self.cancel = button("Cancel", self._cancel, "Stop after this case and keep the rows so far", icon="stop")
@@ -106,18 +117,10 @@ class SweepView:
         self.widget = column(self.form.widget, actions, self.form.message.widget, self.call, self.outcome)
         self._enable()
 
-    @property
-    def table(self) -> pd.DataFrame:
-        run = self.run
-        if self._table is None or self._table[0] is not run or len(self._table[1]) != len(run.rows):
-            self._table = run, table(run.rows.copy())
-            if left := run.total - len(self._table[1]):
-                self._table[1].attrs["unfinished"] = left
-        return self._table[1]
-
-    def browse(self, rows: list[Record]) -> None:
-        """Show rows that were measured elsewhere."""
-        self._begin(Run(len(rows), rows=rows))
+    def browse(self, measured: pd.DataFrame) -> None:
+        """Show a table that was made elsewhere."""
+        rows = [Record(**row) for row in rows_of(tidy(measured)[list(COLUMNS)])]
+        self._begin(Run(len(rows), rows=rows, measured=measured))
         self._conclude()
         self._replot()
 
@@ -129,7 +132,8 @@ class SweepView:
             if self.show_call.value:
                 self.call.value = code_block(axes.call(self._shelf))
         show(self.call, self.call.value)
-        self._enable()
+        with self._lock:
+            self._enable()
 
     def _enable(self) -> None:
         self.start.disabled = self.run.running or not self._ready
@@ -151,7 +155,7 @@ class SweepView:
     def _start(self) -> None:
         if self.run.running:
             return
-        with self.form.message.catching():
+        with self._lock, self.form.message.catching():
             axes, last = self.form.axes(), self.run
             grid = axes.grid(self._shelf)
             resumed = last.store if last.axes == axes and len(last.rows) < last.total else None
@@ -161,8 +165,10 @@ class SweepView:
             WORKER.submit(self, self._steps(run, grid), self.message.report)
 
     def _cancel(self) -> None:
-        self.run.cancelled = self.run.running
-        self._track()
+        with self._lock:
+            self.run.cancelled = self.run.running
+            self._track()
+        WORKER.hurry(self)
 
     def _steps(self, run: Run, grid: Grid) -> Steps:
         track, draw = _Paced(self._track, 0.2), _Paced(self._draw, 2)
@@ -170,15 +176,17 @@ class SweepView:
             with closing(records(grid, store=run.store, device=self._shelf.device)) as rows:
                 for record in rows:
                     run.rows.append(record)
-                    track()
+                    with self._lock:
+                        track()
                     if len(run.rows) > 1 and not run.cancelled:
                         draw()
                     yield
                     if run.cancelled:
                         break
         finally:
-            run.running = False
-            self._conclude()
+            with self._lock:
+                run.running = False
+                self._conclude()
         yield
         self._draw()
 
@@ -198,20 +206,20 @@ class SweepView:
         self._enable()
 
     def _conclude(self) -> None:
-        rows = tidy(self.table)
+        rows = tidy(self.run.table)
         self.headline.value = f"<b>{escape(headline(rows))}</b> {escape(' '.join(scope(rows)))}"
         self._track()
 
     def _draw(self) -> None:
         if self.run.rows:
             is_heat_map = _PLOTS[self.picture.menu.value] is plot.accuracy_heatmap
-            self.picture.draw(rows := self.table, Layout.of(tidy(rows)).size if is_heat_map else _SIZE)
+            self.picture.draw(rows := self.run.table, Layout.of(tidy(rows)).size if is_heat_map else _SIZE)
 
     def _replot(self) -> None:
         WORKER.run(self.picture, self._draw, self.message.report)
 
     def _export(self, suffix: str) -> None:
-        run, rows = self.run, self.table
+        run, rows = self.run, self.run.table
         self.message.clear()
         self.saved.value = f"Writing {counted(len(rows), 'row')}…"
         show(self.saved, True)
@@ -230,7 +238,7 @@ class SweepView:
             where = f"<code>{escape(str(path))}</code> ({byte_size(size)})"
             self.saved.value = f"Saved {counted(len(rows), 'row')} to {where}. {link}"
 
-        def fail(error: Exception) -> None:
+        def fail(error: BaseException) -> None:
             show(self.saved, False)
             self.message.report(error)
 

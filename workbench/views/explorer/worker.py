@@ -14,7 +14,7 @@ Steps = Iterator[None]  # a job, which yields wherever it can be dropped or set 
 @dataclass(frozen=True)
 class _Job:
     steps: Steps
-    on_error: Callable[[Exception], None]
+    on_error: Callable[[BaseException], None]
 
 
 class Worker:
@@ -26,7 +26,7 @@ class Worker:
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
 
-    def submit(self, owner: object, steps: Steps, on_error: Callable[[Exception], None]) -> None:
+    def submit(self, owner: object, steps: Steps, on_error: Callable[[BaseException], None]) -> None:
         """Replaces the owner's job. What is left of that one never runs."""
         with self._changed:
             self._jobs.pop(owner, None)
@@ -35,7 +35,7 @@ class Worker:
                 self._thread = threading.Thread(target=self._work, name="workbench-explorer", daemon=True)
                 self._thread.start()
 
-    def run(self, owner: object, action: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
+    def run(self, owner: object, action: Callable[[], None], on_error: Callable[[BaseException], None]) -> None:
         """Submit a job of one step."""
 
         def steps() -> Steps:
@@ -43,6 +43,12 @@ class Worker:
             yield
 
         self.submit(owner, steps(), on_error)
+
+    def hurry(self, owner: object) -> None:
+        """Make the owner's job the newest."""
+        with self._changed:
+            if owner in self._jobs:
+                self._jobs[owner] = self._jobs.pop(owner)
 
     def wait(self, *owners: object, timeout: float | None = None) -> bool:
         """Whether these owners' jobs ended within `timeout` seconds."""
@@ -73,7 +79,7 @@ class Worker:
             return
         try:
             next(job.steps)
-        except Exception as error:  # a user's operator or shader function can raise anything
+        except BaseException as error:  # a user's operator or shader function can raise anything
             with self._changed:
                 if self._jobs.get(owner) is job:
                     del self._jobs[owner]
