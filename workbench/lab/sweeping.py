@@ -1,53 +1,66 @@
 """Runs every case of a grid that its store does not already answer."""
 
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from workbench.core.errors import ArgumentError
 from workbench.core.record import Record
 from workbench.gl import discovery
-from workbench.gl.context import Device
-from workbench.lab.evaluation import evaluate
+from workbench.lab.containment import run_case
 from workbench.lab.grid import Grid
 from workbench.lab.result import table
 from workbench.lab.resuming import Ledger, answers, batches, current_shader_hash, setting_of
 
-_PACKED_ROWS = 1024  # records are packed into columns this many at a time, which takes a fifth of the memory
+if TYPE_CHECKING:
+    from workbench.lab.cluster import Cluster
 
+TIMEOUT_S = 600.0
+_PACKED_ROWS = 1024  # records are packed into columns this many at a time, which take far less memory
 
-def _run_here(grid: Grid, ledger: Ledger, device: Device, isolate: bool) -> Iterator[Record]:
-    setting = setting_of(device)
-    for cases in batches(grid):
-        for case, earlier in zip(cases, ledger.earlier(cases, setting), strict=True):
-            if earlier and answers(earlier, current_shader_hash(case, device)):
-                yield earlier
-                continue
-            suspect = ledger.may_crash(case, earlier)
-            ledger.announce(case)
-            row = evaluate(case, device).record
-            # A driver that crashes on one case will crash on others.
-            isolate |= suspect and row.verdict == "error"
-            yield ledger.keep(row, earlier)
+Rows = Generator[Record, None, None]
 
 
 def records(
-    grid: Grid, *, store: str | Path | None = None, device: discovery.DeviceChoice = None, isolate: bool = False
-) -> Generator[Record, None, None]:
+    grid: Grid,
+    *,
+    store: str | Path | None = None,
+    device: discovery.DeviceChoice = None,
+    isolate: bool = False,
+    timeout: float = TIMEOUT_S,
+) -> Rows:
     """Each case's row in the grid's order, from the store or as it finishes. Closing the iterator cancels the rest."""
     opened = discovery.device(device)
+    setting = setting_of(opened)
     with Ledger(store) as ledger:
-        yield from _run_here(grid, ledger, opened, isolate)
+        for cases in batches(grid):
+            for case, earlier in zip(cases, ledger.earlier(cases, setting), strict=True):
+                if earlier and answers(earlier, current_shader_hash(case, opened)):
+                    yield earlier
+                    continue
+                suspect = ledger.may_crash(case, earlier)
+                ledger.announce(case)
+                row = run_case(case, opened, isolate or suspect, timeout)
+                # A driver that crashes on one case will crash on others.
+                isolate |= suspect and row.verdict == "error"
+                yield ledger.keep(row, earlier)
 
 
-def _collect(rows: Generator[Record, None, None], total: int, progress: bool) -> pd.DataFrame:
+def _cluster_records(grid: Grid, cluster: "Cluster", store: str | Path | None, isolate: bool) -> Rows:
+    with Ledger(store) as ledger:
+        yield from cluster.records(grid, ledger, isolate)
+
+
+def _collect(rows: Rows, total: int, progress: bool) -> pd.DataFrame:
     packed: list[pd.DataFrame] = []
     loose: list[Record] = []
-    # Off a terminal or a notebook, as in a CI log, the bar stays away.
+    # `disable=None` shows the bar in terminals and notebooks, and keeps it out of logs.
     with tqdm(total=total, unit="case", disable=None if progress else True) as bar:
         try:
             with closing(rows):
@@ -65,6 +78,32 @@ def _collect(rows: Generator[Record, None, None], total: int, progress: bool) ->
     return result
 
 
+def sweep_grid(
+    grid: Grid,
+    *,
+    store: str | Path | None = None,
+    device: discovery.DeviceChoice = None,
+    executor: Any = None,
+    distribute: str = "share",
+    isolate: bool = False,
+    timeout: float = TIMEOUT_S,
+    progress: bool = True,
+) -> pd.DataFrame:
+    if not (isinstance(timeout, int | float) and 0 < timeout < 1e8):
+        raise ArgumentError(f"timeout must be a positive number of seconds, not {timeout!r}.")
+    if executor is None:
+        if distribute != "share":
+            raise ArgumentError(f"distribute={distribute!r} is for a cluster. Give its Dask client as executor=.")
+        rows = records(grid, store=store, device=device, isolate=bool(isolate), timeout=timeout)
+        return _collect(rows, len(grid), progress)
+    from workbench.lab.cluster import Cluster
+
+    cluster = Cluster(executor, distribute, device, timeout)
+    found = _collect(_cluster_records(grid, cluster, store, isolate), len(grid) * len(cluster.kinds), progress)
+    places = {case.case_id: place for place, case in enumerate(grid)}
+    return found.iloc[np.lexsort((found.device, found.case_id.map(places)))].reset_index(drop=True)
+
+
 def sweep(
     ops: Any,
     shapes: Any = None,
@@ -76,9 +115,28 @@ def sweep(
     seed: Any = 0,
     store: str | Path | None = None,
     device: discovery.DeviceChoice = None,
+    executor: Any = None,
+    distribute: str = "share",
     isolate: bool = False,
+    timeout: float = TIMEOUT_S,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Check every combination, and return a table with a row for each."""
-    grid = Grid.of(ops, shapes, dtypes, inputs, math, shaders, seed)
-    return _collect(records(grid, store=store, device=device, isolate=isolate), len(grid), progress)
+    """Check every combination of the arguments up to `seed`, and return a table with a row for each.
+
+    Each of those takes one value or a list. `inputs` names patterns, or is a dict of your own arrays.
+    `store` is a folder that keeps each row as it finishes, so that a repeated sweep runs only what is missing.
+    `executor` is a Dask client. `distribute` is "share", to run each case once, or "each", on every kind of device.
+    `isolate` runs built-in kernels in a worker process, where a crash or a case over `timeout` seconds is an `error`.
+
+    Ctrl-C returns the rows so far, and `table.attrs["unfinished"]` then counts the others.
+    """
+    return sweep_grid(
+        Grid.of(ops, shapes, dtypes, inputs, math, shaders, seed),
+        store=store,
+        device=device,
+        executor=executor,
+        distribute=distribute,
+        isolate=isolate,
+        timeout=timeout,
+        progress=progress,
+    )

@@ -1,0 +1,53 @@
+"""What runs on a Dask worker. Each worker opens its own device, and none of them sees the store."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from workbench.core.hashing import hash_text
+from workbench.core.record import Record
+from workbench.gl import discovery
+from workbench.gl.context import Device
+from workbench.lab import containment
+from workbench.lab.case import Case, Given
+from workbench.lab.resuming import Setting, current_shader_hash, setting_of
+
+Choice = str | int | None
+
+
+@contextmanager
+def _sole_use_of(device: Device) -> Iterator[None]:
+    """Waits for every other worker and thread of this machine that has the device. A process that dies lets go."""
+    # A software driver's number depends on the environment. For GPUs it tells two of one model apart.
+    name = hash_text(device.name, "" if device.software else device.selector)
+    path = Path(tempfile.gettempdir()) / f"gles-workbench-{os.getuid()}-{name}.lock"
+    descriptor = os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def identify(choice: Choice) -> Setting:
+    return setting_of(discovery.device(choice))
+
+
+def hold(given: Given) -> Given:
+    """As a task, this keeps a user's arrays on the cluster, so that they do not travel with every case."""
+    return given
+
+
+def shader_hashes(cases: list[Case], choice: Choice) -> list[str]:
+    device = discovery.device(choice)
+    return [current_shader_hash(case, device) for case in cases]
+
+
+def run_case(case: Case, given: Given | None, choice: Choice, isolate: bool, timeout: float) -> Record:
+    device = discovery.device(choice)
+    with _sole_use_of(device):
+        return containment.run_case(replace(case, given=given), device, isolate, timeout)
