@@ -9,4 +9,5 @@ highp vec4 round_to_half(highp vec4 x) {
     y = uintBitsToFloat(floatBitsToUint(y) | (bits & 0x80000000u));
     return mix(y, x, greaterThan(size, uvec4(0x7F800000u)));  // NaN
 }
+highp vec2 round_to_half(highp vec2 x) { return round_to_half(x.xyxy).xy; }
 highp float round_to_half(highp float x) { return round_to_half(vec4(x)).x; }

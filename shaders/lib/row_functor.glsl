@@ -10,6 +10,7 @@ A row functor works on four lines, or four parts of one, at a time. It defines:
   mat4 row_summary(sums, anchor)          up to four constants for each row
   vec4 row_finish(x, term, summary)       the output
   Anchor row_anchor(summary)              the anchor again
+  vec2 row_statistics(summary)            its side outputs for one row, if it has any
 #}
 // What a first sweep over a row finds. The terms are taken relative to it.
 struct Anchor {
@@ -21,9 +22,8 @@ uniform {{ type }} {{ name }};
 {% endfor %}
 
 {{ use(row.path) }}
-{{ use("lib/reduce.glsl", reductions=[("line_max", "max"), ("line_sum", "ADD")]
-    + ([("line_second_sum", "ADD")] if row.two_sums else []) + ([("line_centre", "ADD")] if row.centred else [])) }}
-{% if row.statistics and mode != "partial" and mode != "apply" %}
+{{ use("lib/reduce.glsl") }}
+{% if row.statistics and summarises %}
 
 // Side outputs with one value for each row, which the functor takes from the summary.
 void write_statistics(uint line, highp vec4 summary) {

@@ -1,6 +1,6 @@
 {#
-Row reductions. In mode "whole" a tile is a whole line. A longer line takes three passes: "partial"
-reduces each tile, combine.comp joins the tiles, and "apply" writes the output.
+Row reductions. In mode "whole" a tile is a whole line. Of a longer line, "partial" reduces
+each tile and "apply" writes the output, after joining the tiles itself or taking that from combine.comp.
 An invocation keeps its first `held` places in registers and the next `parked` in shared memory.
 If it `streams`, it reads the others again for each sweep.
 #}
@@ -8,12 +8,19 @@ If it `streams`, it reads the others again for each sweep.
 {{ use("lib/stages.glsl") }}
 {{ use("lib/row_functor.glsl") }}
 {{ use("lib/lines.glsl") }}
+{% if mode == "apply" and summarises %}
+
+{{ use("lib/join_tiles.glsl") }}
+{% endif %}
 {% set components = range(4 if across else 1) %}
 {% set kept = held + parked %}
 {% set streamed = "for (uint place = LANE + " ~ kept ~ "u * LANES; place < place_count(); place += LANES)" %}
 {% macro lot(i) %}lots[{{ i - held }}u * LOCAL_SIZE + INVOCATION]{% endmacro %}
 {% macro term(i) %}
     vec4 term{{ i }} = row_term({{ "x" ~ i if i < held else lot(i) }}, anchor, at{{ i }}.inside);
+{% if bundle and lanes == 1 and i not in solid %}
+    term{{ i }} = mix(vec4(0.0), term{{ i }}, at{{ i }}.inside);  // known when compiling, so padding costs nothing
+{% endif %}
 {% endmacro %}
 {# Each term is added as soon as it exists: compilers keep much of this order, and it needs the fewest registers. #}
 {% macro pairwise(first, end) %}
@@ -67,9 +74,13 @@ void work_on_tile() {
 {% endfor %}
 
 {% if mode == "apply" %}
+{% if summarises %}
+    mat4 summary = join_tiles(line);
+{% else %}
     mat4 summary;
     for (int i = 0; i < 4; ++i) summary[i] = load_summaries({{ "line + (real[i] ? uint(i) : 0u)" if across else "line" }});
     summary = transpose(summary);
+{% endif %}
     Anchor anchor = row_anchor(summary);
 {% else %}
     Anchor anchor = Anchor(row_height(vec4(ROW_PADDING)), vec4(0.0));
@@ -111,11 +122,11 @@ void work_on_tile() {
 {% else %}
 {% if mode == "whole" %}
     mat4 summary = row_summary(sums, anchor);
-{% if row.statistics %}
+{% endif %}
+{% if row.statistics and summarises %}
 {% for i in components %}
     if (LANE == 0u && real[{{ i }}]) write_statistics(line + {{ i }}u, transpose(summary)[{{ i }}]);
 {% endfor %}
-{% endif %}
 {% endif %}
 {% for i in range(held) %}
     finish(at{{ i }}, x{{ i }}, term{{ i }}, summary);

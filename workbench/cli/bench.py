@@ -11,6 +11,8 @@ from workbench.lab.benchmarking import PEERS, bench_rows
 
 Several = Annotated[list[str] | None, Parameter(consume_multiple=True, negative=(), json_list=False)]
 
+_HEADER = f"{'op':<21}{'dims':>13}  dtype   math    verdict         ours     limit  /limit  speedup  peers"
+
 
 def _line(row: dict[str, Any]) -> str:
     peers = (
@@ -53,12 +55,8 @@ def bench(
     verdicts: list[str] = []
     for row in bench_rows(ops or None, shapes, dtypes, math, peers, device):
         if not json and not verdicts:
-            print(
-                f"{discovery.device(device)}\nTimes in µs by the {row['timer']}; the limit is a copy of the same bytes.\n"
-            )
-            print(
-                f"{'op':<21}{'dims':>13}  {'dtype':<8}{'math':<8}{'verdict':<10}{'ours':>10}{'limit':>10}{'/limit':>8}{'speedup':>9}  peers"
-            )
+            print(discovery.device(device))
+            print(f"Times in µs by the {row['timer']}. The limit is a copy of the same bytes.\n\n{_HEADER}")
         verdicts.append(row["verdict"])
         finite = {name: value if value == value and value != float("inf") else None for name, value in row.items()}
         print(jsonlib.dumps(finite) if json else _line(row), flush=True)

@@ -2,7 +2,6 @@
 
 import re
 from functools import cache, lru_cache
-from typing import Any
 
 import jinja2
 
@@ -29,11 +28,11 @@ def render(code: Template | Source) -> str:
         return code.text
     used: set[str] = set()
 
-    def use(path: str, **extra: Any) -> str:
+    def use(path: str) -> str:
         if path in used:
             return ""
         used.add(path)
-        return _environment().get_template(path).render(dict(code.defines), use=use, **extra)
+        return _environment().get_template(path).render(dict(code.defines), use=use)
 
     return re.sub(r"\n{3,}", "\n\n", use(code.path)).strip() + "\n"
 

@@ -35,7 +35,8 @@ DEFAULT_OPS = ("softmax", "log_softmax", "l2_normalize", "gelu", "dropout")
 _ROUNDS = 7
 _ROTATED_BYTES = 256 * 2**20  # several times the largest GPU cache, so that no run finds its data there
 _MOST_SETS = 32
-_GPU_RUNS = 16  # in a sample
+_SAMPLE_BYTES = 2**31  # moved in a sample on a GPU, so that starting it costs next to nothing
+_MOST_RUNS = 256
 
 
 def available_peers(device: Device) -> list[str]:
@@ -52,7 +53,7 @@ def _line_up(
     case: Case, inputs: Arrays, device: Device, peers: Sequence[str], moved_bytes: int
 ) -> dict[str, Contender]:
     sets = 1 if device.software else min(_MOST_SETS, -(-_ROTATED_BYTES // moved_bytes))
-    passes = 1 if device.software else -(-_GPU_RUNS // sets)
+    passes = 1 if device.software else -(-min(_MOST_RUNS, 2 + _SAMPLE_BYTES // moved_bytes) // sets)
 
     def ours(op: Operator, arrays: Arrays, math: str) -> Contender:
         kernels = [configure(op, *(Tensor(array, device) for array in arrays), math=math) for _ in range(sets)]

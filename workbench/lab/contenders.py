@@ -29,6 +29,8 @@ def of_kernels(kernels: list[Kernel], passes: int) -> Contender:
                 for run in queued:
                     run()
 
+            if not kernels[0].device.software:
+                run_each()  # takes the GPU back from CUDA, untimed
             return sample_us(kernels[0].device, run_each, passes) / len(kernels)
 
     sample()

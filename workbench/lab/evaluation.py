@@ -9,13 +9,10 @@ from workbench.core.plan import Plan
 from workbench.gl.context import Device
 from workbench.gl.runner import Outcome, run_guarded, time_on_filler
 from workbench.gl.templates import sources
-from workbench.lab import isolation
 from workbench.lab.case import Case
 from workbench.lab.planning import built_in_plan, copy_plan, options_for, shader_hash
 from workbench.lab.result import Result
 from workbench.lab.verdict import judge_outputs
-
-_ISOLATED_TIMEOUT_S = 60.0
 
 
 def plan_of(case: Case, device: Device) -> Plan:
@@ -43,11 +40,8 @@ def _timing_columns(outcome: Outcome, moved_bytes: int, device: Device) -> dict[
     return columns
 
 
-def evaluate(case: Case, device: Device, timed: bool = True, isolated: bool = False) -> Result:
-    """Run, judge and time `case`. Whatever keeps it from running becomes the verdict `error`.
-
-    `isolated` runs a built-in kernel in the worker that users' shaders run in, where a crash costs only the case.
-    """
+def evaluate(case: Case, device: Device, timed: bool = True) -> Result:
+    """Run, judge and time `case`. Whatever keeps it from running becomes the verdict `error`."""
     columns = case.describe() | describe_device(device)
     try:
         case.require_feasible()
@@ -58,8 +52,6 @@ def evaluate(case: Case, device: Device, timed: bool = True, isolated: bool = Fa
         columns |= {"moved_bytes": case.moved_bytes, "dispatches": len(plan.passes)}
         if case.shader:
             outcome = case.shader.run(device, plan, case.op, inputs, timed)
-        elif isolated:
-            outcome = isolation.isolated(device, _ISOLATED_TIMEOUT_S, run_guarded, plan, inputs, timed)
         else:
             outcome = run_guarded(device, plan, inputs, timed)
         columns |= _timing_columns(outcome, case.moved_bytes, device)

@@ -162,10 +162,6 @@ class Operator(Displayable, ABC):
         """The random masks behind an output of `shape`. They follow the inputs as operands."""
         return ()
 
-    def observed_draws(self, inputs: Arrays, outputs: Arrays, foreign: bool, floor: float) -> tuple[Arrays, str]:
-        """The masks that a kernel used, and what is wrong with them. Values below `floor` may have vanished."""
-        return (), ""
-
     def side_references(self, inputs: Arrays, draws: Arrays) -> Arrays:
         """The reference of each output but the first."""
         return tuple(side.reference(*inputs) for side in self.side_operators)

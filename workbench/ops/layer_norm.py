@@ -1,7 +1,7 @@
 """Layer norm and RMS norm, on the row skeleton."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from workbench.core.blocks import Block
 from workbench.core.bounds import Range, envelope
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape, wrap_axis
+from workbench.core.ulp import Format, flush_subnormals
 from workbench.ops.base import Operator
 from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.stages import Operand, RowFunctor, Rows, Stage, declarations
@@ -61,13 +62,21 @@ class RMSNorm(Operator):
             y = y * other if name == "weight" else y + other
         return y
 
-    def exact(self, x: Array, *others: Array) -> Array:
+    def normalised(self, x: Array) -> Array:
         deviations = self.deviations(x)
-        return np.asarray(self._affine(deviations * self.inverse_deviation(deviations), others))
+        return np.asarray(deviations * self.inverse_deviation(deviations))
+
+    def exact(self, x: Array, *others: Array) -> Array:
+        return np.asarray(self._affine(self.normalised(x), others))
+
+    def other_references(self, storage: Format, *operands: Array) -> Iterator[Array]:
+        """The normalised value is an F32 too, so it may be flushed before a weight scales it up."""
+        yield from super().other_references(storage, *operands)
+        if storage.may_flush and self.weight:
+            yield self._affine(flush_subnormals(self.normalised(operands[0])), operands[1:])
 
     def scale(self, x: Array, *others: Array) -> Array:
-        deviations = self.deviations(x)
-        size = np.maximum(np.abs(deviations) * self.inverse_deviation(deviations), 1)
+        size = np.maximum(np.abs(self.normalised(x)), 1)
         return np.asarray(self._affine(size, [np.abs(other) for other in others]))
 
     def mean_of(self, x: Range, shared: bool = False) -> Range:

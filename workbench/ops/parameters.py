@@ -53,7 +53,7 @@ def _explain(cls: type, error: pydantic.ValidationError) -> str:
 @dataclass_transform(frozen_default=True)
 def operator(cls: type[T]) -> type[T]:
     """A frozen pydantic dataclass whose bad arguments raise `ArgumentError`."""
-    config = pydantic.ConfigDict(extra="forbid", arbitrary_types_allowed=True, defer_build=True)
+    config = pydantic.ConfigDict(extra="forbid", arbitrary_types_allowed=True)
     model: Any = pydantic.dataclasses.dataclass(cls, frozen=True, config=config)
     validate = model.__init__
 

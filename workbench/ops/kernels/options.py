@@ -21,7 +21,7 @@ class Schedule:
     lanes: int | None = None  # invocations that share a row; a power of two
     held: int | None = None  # groups of four elements that an invocation keeps in registers
     parked: int | None = None  # further groups of four that it keeps in shared memory
-    split: bool | None = None  # spread each row over several groups, in three passes
+    split: bool | None = None  # spread each row over several groups, in two or three passes
     via_shared: bool | None = None  # pass short rows through shared memory
     subgroups: bool | None = None  # reduce with subgroup shuffles, where the device has them
 

@@ -51,11 +51,11 @@ class Pipeline:
         self._temporaries[name] = max(self._temporaries.get(name, spec), spec, key=lambda held: held.nbytes)
         return Operand(name, spec)
 
-    def stored(self) -> Operand:
+    def stored(self, dtype: str = "float32") -> Operand:
         """The current value in a buffer. This ends the pending kernel, if there is one."""
         if self._is_stored and self._source and self._source.spec.shape == self.shape:
             return self._source
-        link = self.temporary(f"link{len(self._passes)}", TensorSpec(self.shape, "float32"))
+        link = self.temporary(f"link{len(self._passes)}", TensorSpec(self.shape, dtype))
         self._emit(link)
         self._start(link)
         return link

@@ -98,7 +98,7 @@ def _bundled(options: Options, local_size: int, lanes: int, outer: int, length: 
     """None where the rows do not fit in registers and shared memory."""
     rows, held = 4 // math.gcd(length, 4), ceil_div(length, 4 * lanes)
     bundle = Bundle(length, rows, rows * length // 4, ceil_div(rows * length // 4, lanes))
-    shared_bytes = 16 * (local_size * bundle.copies + lanes * held) + 4 * local_size
+    shared_bytes = 16 * (local_size * bundle.copies + lanes * held) + 8 * local_size
     subgroup = subgroup_for(options, local_size, lanes)
     # Across subgroups, a reduction's scratch serves one row for each dispatch.
     if held > _MOST_HELD or shared_bytes > options.limits.shared_bytes or lanes > (subgroup or lanes):
@@ -117,7 +117,7 @@ def choose_layout(options: Options, wide: bool, outer: int, length: int, inner: 
         return default if getattr(asked, name) is None else getattr(asked, name)
 
     local_size = options.local_size(max(preferred.local_size, asked.lanes or 1))
-    across, scratch_bytes = inner > 1, local_size * (16 if inner > 1 else 4)
+    across, scratch_bytes = inner > 1, local_size * (16 if inner > 1 else 8)
     lanes = math.gcd(setting("lanes", preferred.lanes), local_size) if scratch_bytes <= limits.shared_bytes else 1
     wants_bundles = setting("via_shared", preferred.via_shared) and not (across or asked.split)
     if wants_bundles and (bundled := _bundled(options, local_size, lanes, outer, length)):

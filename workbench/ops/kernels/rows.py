@@ -43,8 +43,10 @@ class _Lines:
     def statistics(self, lines: range) -> list[Access]:
         return [Access(operand, lines, writes=True, masked=True) for operand in self.rows.statistics]
 
-    def passes(self, mode: str, box: Box, extra: Callable[[range], list[Access]]) -> Iterator[Pass]:
-        """`extra` gives what the skeleton itself touches for a range of lines."""
+    def passes(
+        self, mode: str, box: Box, extra: Callable[[range], list[Access]], summarises: bool = False
+    ) -> Iterator[Pass]:
+        """`extra` gives what the skeleton itself touches for some lines. One pass of a plan `summarises` them."""
         kernel, layout = self.kernel, self.layout
 
         def accesses(piece: Box) -> list[Access]:
@@ -56,7 +58,7 @@ class _Lines:
 
         for piece in halves(box, fits):
             groups = ceil_div(len(piece[0]) * len(piece[1]) * len(piece[2]), layout.tiles_per_group)
-            defines = vars(layout) | {"mode": mode, "row": self.rows.functor}
+            defines = vars(layout) | {"mode": mode, "summarises": summarises, "row": self.rows.functor}
             del defines["tile_length"]
             uniforms = self.uniforms | {
                 "box_first": tuple(extent.start for extent in piece[::-1]),
@@ -78,7 +80,7 @@ class _Lines:
         lanes = min(local_size, next_power_of_two(ceil_div(self.tile_count, tiles_per_lane)))
         if self.tile_count > lanes * _MOST_TILES_PER_LANE:
             raise ArgumentError(f"This schedule cuts a row of {self.length} into too many tiles. Use a larger one.")
-        defines = {"local_size": local_size, "lanes": lanes, "across": False, "mode": "combine"}
+        defines = {"local_size": local_size, "lanes": lanes, "across": False, "summarises": True}
         defines |= {"row": self.rows.functor, "subgroup": subgroup_for(options, local_size, lanes)}
         for (piece,) in halves((lines,), lambda box: self.kernel.fits(extra(box[0]))):
             uniforms = self.uniforms | {"first_line": piece.start, "end_line": piece.stop}
@@ -98,20 +100,21 @@ def row_passes(kernel: Kernel, rows: Rows, temporary: Callable[[str, TensorSpec]
     first_outer = wanted.start // (length * inner) // 4 * 4
     box = (range(first_outer, ceil_div(wanted.stop, length * inner)), range(tiles), range(ceil_div(inner, 4)))
     if tiles == 1:
-        return list(lines.passes("whole", box, lines.statistics))
+        return list(lines.passes("whole", box, lines.statistics, summarises=True))
 
     partials = temporary("partials", TensorSpec((outer * inner, tiles, 4), "float32"))
-    summaries = temporary("summaries", TensorSpec((outer * inner, 4), "float32"))
 
     def by_line(operand: Operand, some: range, writes: bool) -> list[Access]:
         width = operand.spec.size // (outer * inner)
         return [Access(operand, range(some.start * width, some.stop * width), writes=writes)]
 
-    return [
-        *lines.passes("partial", box, lambda some: by_line(partials, some, True)),
-        *lines.combine(
-            lines.lines(box),
-            lambda some: by_line(partials, some, False) + by_line(summaries, some, True) + lines.statistics(some),
-        ),
-        *lines.passes("apply", box, lambda some: by_line(summaries, some, False)),
-    ]
+    def joining(some: range) -> list[Access]:
+        return by_line(partials, some, False) + lines.statistics(some)
+
+    passes = list(lines.passes("partial", box, lambda some: by_line(partials, some, True)))
+    if inner == 1 and tiles <= max(32, lines.layout.lanes) and not rows.statistics:
+        # Joining a few tiles again in each of them is cheaper than another dispatch.
+        return passes + list(lines.passes("apply", box, joining, summarises=True))
+    summaries = temporary("summaries", TensorSpec((outer * inner, 4), "float32"))
+    passes += lines.combine(lines.lines(box), lambda some: joining(some) + by_line(summaries, some, True))
+    return passes + list(lines.passes("apply", box, lambda some: by_line(summaries, some, False)))

@@ -1,0 +1,29 @@
+import numpy as np
+
+import workbench as wb
+
+DTYPES = ["float16", "float32"]
+
+
+def normal(shape, dtype="float32", sigma=1.0, seed=0):
+    return (np.random.default_rng(seed).standard_normal(shape) * sigma).astype(dtype)
+
+
+def assert_accurate(result):
+    assert result.verdict == "accurate", repr(result)
+
+
+def assert_all(table, *verdicts):
+    others = table[~table.verdict.isin(verdicts)]
+    assert len(table)
+    assert others.empty, others[["op", "dtype", "math", "dims", "input", "reason"]].to_string()
+
+
+def run_configured(op, *arrays, **options):
+    kernel = wb.configure(op, *map(wb.Tensor, arrays), **options)
+    kernel.run()
+    return tuple(tensor.numpy() for tensor in kernel.outputs)
+
+
+def assert_configured_accurate(op, *arrays, **options):
+    assert_accurate(wb.judge(op, *arrays, output=run_configured(op, *arrays, **options), math="careful"))

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from common import assert_accurate, normal
+
+import workbench as wb
+
+
+def textbook(x, weight, bias, epsilon=1e-5, ddof=0):
+    mean = x.mean(-1, keepdims=True)
+    inverse = 1 / np.sqrt(x.var(-1, keepdims=True, ddof=ddof) + epsilon)
+    return (x - mean) * inverse * weight + bias, mean, inverse
+
+
+X, WEIGHT, BIAS = normal((6, 50)) + 3, normal(50, seed=1), normal(50, seed=2)
+
+
+def test_outputs_and_statistics():
+    op = wb.LayerNorm(statistics=True)
+    expected = textbook(*(array.astype("float64") for array in (X, WEIGHT, BIAS)))
+    for ours, reference, right in zip(
+        wb.run(op, X, WEIGHT, BIAS), op.reference(X, WEIGHT, BIAS), expected, strict=True
+    ):
+        np.testing.assert_allclose(reference, right, rtol=1e-9, atol=1e-11)
+        np.testing.assert_allclose(ours, right, rtol=1e-5, atol=1e-6)
+
+
+def test_rms_norm_over_several_axes():
+    x = X.reshape(6, 5, 10)
+    expected = x / np.sqrt(np.square(x, dtype="float64").mean((1, 2), keepdims=True) + 1e-5) * WEIGHT[:10]
+    np.testing.assert_allclose(wb.run(wb.RMSNorm(axis=1), x, WEIGHT[:10]), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("op", [wb.LayerNorm(weight=False, bias=False), wb.RMSNorm(weight=False)])
+def test_rows_far_from_zero_huge_tiny_and_flat(op):
+    row = normal(50)
+    assert_accurate(wb.check(op, np.float32([row + 1e4, row * 1e30, row * 1e-30, row * 0, row * 0 + 2.0**126])))
+
+
+def test_sound_and_faulty_outputs():
+    op = wb.LayerNorm(statistics=True)
+    y, mean, inverse = textbook(X, WEIGHT, BIAS)
+    assert wb.judge(op, X, WEIGHT, BIAS, output=(y, mean, inverse)).ok
+    faulty = {
+        "sample variance": textbook(X, WEIGHT, BIAS, ddof=1),
+        "other epsilon": textbook(X, WEIGHT, BIAS, epsilon=1e-2),
+        "no bias": (y - BIAS, mean, inverse),
+        "F16 arithmetic": (y.astype("float16").astype("float32"), mean, inverse),
+        "deviation for its inverse": (y, mean, 1 / inverse),
+        "sum for the mean": (y, mean * 50, inverse),
+    }
+    for name, output in faulty.items():
+        assert wb.judge(op, X, WEIGHT, BIAS, output=output).verdict == "wrong", name
+    rms = X / np.sqrt((X * X).mean(-1, keepdims=True) + 1e-5) * WEIGHT
+    assert wb.judge(wb.RMSNorm(), X, WEIGHT, output=rms).ok
+    assert wb.judge(wb.RMSNorm(), X, WEIGHT, output=y - BIAS).verdict == "wrong"

@@ -1,0 +1,76 @@
+"""Every schedule gives the same verdict. The GPU's schedules run here on the software driver."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from common import assert_accurate, normal
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import workbench as wb
+from workbench.core.patterns import PATTERNS
+from workbench.core.plan import Limits
+
+LAYOUTS = {
+    "bundles": ("softmax", (70, 10), "float16", "desktop", {}),
+    "odd bundles": ("layer_norm(statistics=True)", (37, 7), "float32", "desktop", {}),
+    "held": ("gelu+softmax+dropout", (9, 256), "float32", "desktop", {}),
+    "held and odd": ("dropout+log_softmax", (9, 101), "float16", "mobile", {}),
+    "parked and streamed": ("softmax", (3, 1001), "float32", "desktop", {"lanes": 32, "held": 1, "parked": 2}),
+    "split": ("layer_norm(statistics=True)", (3, 1001), "float32", "mobile", {"split": True, "lanes": 16, "held": 1}),
+    "split and combined": ("log_softmax", (3, 1001), "float32", "mobile", {"split": True, "lanes": 4, "held": 1}),
+    "columns": ("l2_normalize(axis=1)", (3, 20, 8), "float32", "desktop", {"held": 2}),
+    "odd columns, split": ("softmax(axis=0)+dropout", (301, 5), "float16", "mobile", {"held": 2}),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_layout(name, monkeypatch):
+    op, shape, dtype, target, schedule = LAYOUTS[name]
+    monkeypatch.setattr(wb.device(), "target", target)
+    for pattern in PATTERNS:
+        assert_accurate(wb.check(op, shape=shape, dtype=dtype, input=pattern, schedule=wb.Schedule(**schedule)))
+
+
+@pytest.mark.parametrize(
+    ("op", "shape"),
+    [
+        ("dropout", (3, 5001)),
+        ("softmax", (301, 37)),
+        ("softmax", (2, 9001)),
+        ("softmax(axis=0)", (300, 37)),
+        ("l2_normalize(axis=0)", (2, 9001)),
+        ("dropout+dropout(seed=1)+softmax+dropout(seed=2)", (5, 9)),
+    ],
+)
+def test_the_least_limits_and_tensors_above_a_storage_block(op, shape, monkeypatch):
+    limits = replace(Limits(), max_block_bytes=8192, max_groups=(3, 65535, 65535))
+    monkeypatch.setattr(wb.device(), "limits", limits)
+    result = wb.check(op, normal(shape, sigma=30))
+    assert_accurate(result)
+    assert result.dispatches > 1
+
+
+@st.composite
+def cases(draw):
+    shape = tuple(draw(st.lists(st.integers(0, 9) | st.sampled_from([31, 32, 33]), min_size=1, max_size=4)))
+    axis, number = draw(st.integers(-len(shape), len(shape) - 1)), st.floats(-8, 8, width=32)
+    op = draw(
+        st.builds(wb.Softmax, st.just(axis), number, st.booleans())
+        | st.builds(wb.L2Normalize, st.just(axis), st.floats(0, 10, width=32))
+        | st.builds(wb.Dropout, st.floats(0, 1, width=32), st.integers(0, 2**64 - 1), st.booleans())
+        | st.builds(wb.Activation, st.sampled_from(["tanh", "linear", "lu_bounded_relu"]), number, number)
+        | st.builds(wb.Activation, st.sampled_from(["swish", "elu", "leaky_relu"]), number)
+    )
+    pattern, dtype = draw(st.sampled_from(list(PATTERNS))), draw(st.sampled_from(["float16", "float32"]))
+    return op, {"shape": shape, "dtype": dtype, "input": pattern, "seed": draw(st.integers(0, 999))}
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(cases())
+def test_any_shape_axis_dtype_and_parameter_is_accurate(case):
+    op, arguments = case
+    result = wb.check(op, **arguments)
+    assert_accurate(result)
+    assert np.shape(result.outputs[0]) == arguments["shape"]
