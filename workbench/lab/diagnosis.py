@@ -1,6 +1,7 @@
 """Names the likely cause of a failure from its pattern."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -34,8 +35,7 @@ _MARKS = {
 }
 
 
-def _last_resort(evidence: Evidence, worst: Element) -> str:
-    assessment = evidence.assessment
+def _last_resort(assessment: Assessment, worst: Element, evidence: Evidence | None) -> str:
     if not assessment.output.any():
         return "The whole output is zero."
     if not np.isfinite(worst.output):
@@ -43,21 +43,26 @@ def _last_resort(evidence: Evidence, worst: Element) -> str:
     share = np.count_nonzero(assessment.wrong) / assessment.wrong.size
     if share < 0.01:
         return "The failures are isolated: look at what is special about that position or its input."
-    if abs(worst.output - worst.reference) < 0.1 * max(abs(worst.reference), np.fmax.reduce(evidence.reference, None)):
+    scale = np.fmax.reduce(np.abs(evidence.reference), None) if evidence else abs(worst.reference)
+    if abs(worst.output - worst.reference) < 0.1 * scale:
         return "The values are close, and off all over: look for a coarse approximation or a mistyped constant."
     return "The failures follow no position or magnitude: check the formula, the indexing and layout=."
+
+
+def _first_of(causes: Sequence[Callable[[Evidence], str]], evidence: Evidence | None) -> str:
+    return next(filter(None, (find(evidence) for find in causes)), "") if evidence else ""
 
 
 def likely_cause(assessment: Assessment, worst: Element) -> str:
     """A sentence on what the wrong elements have in common, and what that points to."""
     with np.errstate(all="ignore"):
         evidence = Evidence.around(assessment, worst.index)
-        axis = evidence.axes[-1] if evidence.axes else -1
+        axes = assessment.op.row_axes(assessment.output.shape)
         cause = (
-            next(filter(None, (find(evidence) for find in _CAUSES)), "")
-            or places.where(assessment.wrong, axis, "wrong")
-            or next(filter(None, (find(evidence) for find in _WEAKER_CAUSES)), "")
-            or _last_resort(evidence, worst)
+            _first_of(_CAUSES, evidence)
+            or places.where(assessment.wrong, axes[-1] if axes else -1, "wrong")
+            or _first_of(_WEAKER_CAUSES, evidence)
+            or _last_resort(assessment, worst, evidence)
         )
     return f"{cause} {getattr(assessment.op, 'caveat', '')}".strip()
 
@@ -65,6 +70,11 @@ def likely_cause(assessment: Assessment, worst: Element) -> str:
 def memory_fault_in(reason: str) -> str | None:
     """The kind of memory fault that `reason` tells of."""
     return next((kind for kind, mark in _MARKS.items() if mark in reason), None)
+
+
+def cause_in(reason: str) -> str:
+    """The cause that `reason` names, without the figures of its own case."""
+    return re.sub(r"\([^()]*\)|[-+\d.,]+(e[-+]\d+)?( to\b)?|\s", "", reason.rpartition("are wrong.")[2])
 
 
 def _unwritten(fault: MemoryFault, element: str, output: Array) -> str:

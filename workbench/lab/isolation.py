@@ -76,11 +76,16 @@ def _cause_of_death(exitcode: int, timeout: float) -> str:
     return f"The worker process crashed or was killed while it ran this shader ({how})."
 
 
-def isolated(device: Device, timeout: float, task: Callable[..., T], *arguments: Any) -> T:
-    """`task(device, *arguments)` in the worker. A time-out or a crash raises `DeviceError`."""
+def isolated(
+    device: Device, timeout: float, task: Callable[..., T], *arguments: Any, patience: float | None = None
+) -> T:
+    """`task(device, *arguments)` in the worker. A time-out or a crash raises `DeviceError`.
+
+    `timeout` is what the task allows each of its runs, and `patience` the seconds that it may take in all.
+    """
     from pebble import ProcessExpired
 
-    patience = _LAST_RESORT_S + _LAST_RESORT_TIMEOUTS * timeout
+    patience = patience or _LAST_RESORT_S + _LAST_RESORT_TIMEOUTS * timeout
     for _ in range(2):
         try:
             return _worker.call(worker.on_device, (device.selector, device.name, task, *arguments), patience)

@@ -68,8 +68,9 @@ class Linker:
 
     def mismatch(self, problem: str) -> ArgumentError:
         blocks = ", ".join(f"{name} at {point}" for name, point in self._points.items() if point is not None)
+        tensors = ", ".join(self._names.in_binding_order)
         return ArgumentError(
-            f"{problem} Its storage blocks: {blocks or 'none'}. The tensors: {', '.join(self._names.in_binding_order)}. "
+            f"{problem} Its storage blocks: {blocks or 'none'}. The tensors: {tensors}. "
             "They bind in that order from 0, unless bindings= says otherwise, as in {'x': 1, 'out': 0}."
         )
 

@@ -14,22 +14,14 @@ from workbench.lab.shader_uniforms import flattened
 from workbench.ops.base import Operator
 
 Facts = Mapping[str, Any]  # what a user's function may ask for, by the names of its parameters
+FACTS = ("shape", "rows", "cols", "size", "padded", "shapes", "out_shape", "out_padded", "dtype", "op")
 
 
 def facts_of(op: Operator, specs: Specs, padded: Shape, out_padded: Shape) -> Facts:
-    shape = specs[0].shape
-    return {
-        "shape": shape,
-        "rows": math.prod(shape[:-1]),
-        "cols": math.prod(shape[-1:]),
-        "size": math.prod(shape),
-        "padded": padded,
-        "shapes": tuple(spec.shape for spec in specs),
-        "out_shape": op.outputs(*specs)[0].shape,
-        "out_padded": out_padded,
-        "dtype": specs[0].dtype,
-        "op": op,
-    }
+    shapes, shape = tuple(spec.shape for spec in specs), specs[0].shape
+    sizes = math.prod(shape[:-1]), math.prod(shape[-1:]), math.prod(shape)
+    values = shape, *sizes, padded, shapes, op.outputs(*specs)[0].shape, out_padded, specs[0].dtype, op
+    return dict(zip(FACTS, values, strict=True))
 
 
 def resolve(what: str, value: Any, facts: Facts) -> Any:
@@ -96,7 +88,7 @@ class Settings:
 
 
 class ShaderPass:
-    """One dispatch of a `wb.Shader` with several. It inherits the settings that it leaves out, and adds to the dicts."""
+    """One dispatch of a `wb.Shader` with several. It inherits the shader's settings, and adds to its dicts."""
 
     def __init__(
         self, source: Any, groups: Any = None, uniforms: Any = None, *, defines: Any = None, bindings: Any = None

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -15,7 +14,7 @@ from workbench.core.patterns import PATTERNS
 from workbench.core.spec import Array, Arrays, Shape, TensorSpec, cast
 from workbench.gl import discovery
 from workbench.lab.case import Case, Given
-from workbench.lab.diagnosis import memory_fault_in
+from workbench.lab.diagnosis import cause_in, memory_fault_in
 from workbench.lab.evaluation import evaluate
 from workbench.lab.result import Result
 
@@ -26,14 +25,10 @@ Pick = Callable[[int], Array]  # the positions to keep along an axis, given how 
 _SMALL = 64  # elements; above it, other values are tried on small shapes
 _MOST_LINKINGS = 64
 _FINEST_CUT = 64  # values are simplified in up to this many runs
-_TIME_FOR_SHAPE = 0.8
 
 
 def _kind(result: Result) -> tuple[str, str | None]:
-    """A smaller case must fail in the same way, or it may only be a shape that the shader was never meant for."""
-    if result.verdict == "error":
-        return "error", re.sub(r"[\d,]+", "", result.reason)
-    return result.verdict, memory_fault_in(result.reason)
+    return result.verdict, cause_in(result.reason) if result.verdict == "error" else memory_fault_in(result.reason)
 
 
 def _lengths_below(length: int) -> list[int]:
@@ -58,10 +53,12 @@ def _simplifiers() -> Iterator[Callable[[Array], Array]]:
 
 
 class _Search:
+    """A smaller case must fail in the same way, or it may only be a shape that the shader was never meant for."""
+
     def __init__(self, result: Result) -> None:
         self.best, self._kind, self.deadline = result, _kind(result), math.inf
         self._case, self._device = result.case, discovery.device(result.device)
-        self._needs_control = False
+        self._same_cause, self._needs_control = True, False
 
     @property
     def shapes(self) -> Shapes:
@@ -72,7 +69,7 @@ class _Search:
             raise TimeoutError
         return evaluate(case, self._device, timed=False)
 
-    def case_of(self, arrays: Arrays) -> Case:
+    def _case_of(self, arrays: Arrays) -> Case:
         given = Given(arrays)
         return replace(self._case, shapes=given.shapes, given=given, input="shrunk")
 
@@ -81,7 +78,7 @@ class _Search:
 
     def _keep_if_failing(self, case: Case) -> bool:
         result = self._run(case)
-        if _kind(result) != self._kind:
+        if _kind(result) != self._kind or (self._same_cause and cause_in(result.reason) != cause_in(self.best.reason)):
             return False
         if self._needs_control and case.shapes != self.shapes and not self._passes_plainly(case.shapes):
             return False
@@ -122,7 +119,7 @@ class _Search:
             arrays = list(self.best.inputs)
             for position, axis in places or ():
                 arrays[position] = arrays[position].take(kept, axis)
-            if self._keep_if_failing(self.case_of(tuple(arrays))):
+            if self._keep_if_failing(self._case_of(tuple(arrays))):
                 return True
         return False
 
@@ -145,7 +142,7 @@ class _Search:
                 too_short = middle
         return True
 
-    def _try_other_values(self) -> bool:
+    def _try_other_values(self) -> None:
         """Cutting can lose a subtle fault that harsher values would show on a small shape."""
         first = self.shapes[0]
         for rows, length in ((1, 4), (2, 5), (1, 17), (3, 21), (1, _SMALL)):
@@ -155,18 +152,21 @@ class _Search:
             except ArgumentError:
                 continue
             if self._takes(shapes) and any(self._keep_if_failing(self._patterned(shapes, name)) for name in PATTERNS):
-                return True
-        return False
+                return
 
     def shrink_shape(self) -> None:
-        # Where only some values fail, a smaller shape counts only if ordinary values still pass on it.
-        self._needs_control = self.best.verdict == "wrong" and self._passes_plainly(self.shapes)
         places = [(position, axis) for position, shape in enumerate(self.shapes) for axis in range(len(shape))]
         while any([self._cut(place) for place in places]):  # noqa: C419  (every axis has its turn)
             pass
-        if self.best.inputs[0].size > _SMALL and self._try_other_values():
-            for place in places:
-                self._cut(place)
+
+    def shrink_further(self) -> None:
+        """A small case can have too few elements to show the cause, so any failure of the same kind now counts."""
+        if self.best.inputs[0].size <= _SMALL:
+            return
+        # Where only some values fail, a smaller shape counts only if ordinary values still pass on it.
+        self._same_cause, self._needs_control = False, self._passes_plainly(self.shapes)
+        self._try_other_values()
+        self.shrink_shape()
 
     def _simplify(self, position: int, part: slice) -> bool:
         """Whether `part` of an input is now all zeros."""
@@ -179,11 +179,12 @@ class _Search:
                 break
             values[part] = simpler
             arrays[position] = values.reshape(arrays[position].shape)
-            if self._keep_if_failing(self.case_of(tuple(arrays))):
+            if self._keep_if_failing(self._case_of(tuple(arrays))):
                 break
         return not self.best.inputs[position].flat[part].any()
 
     def simplify_values(self) -> None:
+        self._same_cause = True
         for position, array in enumerate(self.best.inputs):
             parts = [slice(0, array.size)]
             for part in parts:
@@ -207,7 +208,9 @@ def shrink(result: Result, seconds: float = 8.0) -> Result:
         cause = "was only judged, and there is no kernel to rerun" if result.outputs else f"never ran: {result.reason}"
         raise ArgumentError(f"This result cannot be shrunk. It {cause}")
     search, started, shader = _Search(result), time.monotonic(), result.case.shader
-    phases = [(search.shrink_shape, _TIME_FOR_SHAPE)] if not shader or shader.follows_the_case else []
+    phases = (
+        [(search.shrink_shape, 0.45), (search.shrink_further, 0.85)] if not shader or shader.follows_the_case else []
+    )
     for phase, share in [*phases, (search.simplify_values, 1.0)]:
         search.deadline = started + share * seconds
         try:

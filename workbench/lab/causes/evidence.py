@@ -13,6 +13,7 @@ from workbench.lab.assessment import Assessment
 from workbench.ops.base import Operator
 
 _ELEMENTS, _FEWEST_ROWS = 2**13, 4
+_LONGEST_ROW = 2**22
 _MOST = 0.95  # of the elements, for a pattern to count
 
 
@@ -45,9 +46,12 @@ class Evidence:
     axes: tuple[int, ...]  # of a row
 
     @classmethod
-    def around(cls, assessment: Assessment, worst: Shape) -> "Evidence":
+    def around(cls, assessment: Assessment, worst: Shape) -> "Evidence | None":
+        """None where one row is too long to hold in float64 several times over."""
         shape = assessment.output.shape
         axes = assessment.op.row_axes(shape)
+        if math.prod(shape[axis] for axis in axes) > _LONGEST_ROW:
+            return None
         block = _around(worst, shape, axes)
         found = assessment.measure(block)
         return cls(

@@ -41,11 +41,13 @@ def _siblings(op: Operator) -> Iterator[tuple[Operator, str]]:
 
 def other_operator(evidence: Evidence) -> str:
     op, inputs = evidence.op, evidence.assessment.inputs
+    if not evidence.output.any():
+        return ""
     specs = [TensorSpec.of(array) for array in inputs[: len(op.input_names)]]
     shape = op.outputs(*specs)[0].shape
     for other, what in _siblings(op):
         alike = other.validate(*specs) and other.outputs(*specs)[0].shape == shape
-        if alike and set(other.row_axes(shape)) <= set(evidence.axes) and other.label != "dropout_backward":
+        if alike and set(other.row_axes(shape)) <= set(evidence.axes):
             guess = other.exact(*other.operands(inputs, evidence.block))
             if evidence.explained_by(np.broadcast_to(guess, evidence.output.shape)):
                 return f"The output matches {what}."

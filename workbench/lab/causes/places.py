@@ -27,7 +27,7 @@ def _along(failing: Array, scope: str, state: str) -> str:
     if first == length - 1:
         hint = f", or {hint}" if (hint := _tail(length, 1)) and length > 2 else ""
         return f"Only the last element{scope} is {state}: a bound is off by one{hint}."
-    if places.size == 1 and first == 0:
+    if places.size == 1 and first == 0 and length > 3:
         return f"Only the first element{scope} is {state}: a loop or an index starts at 1."
     if first and places.size > count / 2:
         if hint := _tail(length, count):

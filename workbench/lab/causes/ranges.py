@@ -29,7 +29,7 @@ def _softmax(evidence: Evidence, op: Softmax, x: Array) -> str:
             f"Only rows of large negative values fail (all below {peaks[spoilt].max():.3g}), where exp underflows: "
             "the row's maximum starts at 0, has padding in it, or is not subtracted."
         )
-    if (z[spoilt].argmax(1) == z.shape[1] - 1).all() and (z[spoilt][:, :-1] < peaks[spoilt, None] / 2).all():
+    if z.shape[1] > 1 and (z[spoilt][:, :-1] < peaks[spoilt, None] / 2).all():
         return (
             "In each failing row the last element is by far the largest, and exp overflows: "
             "the row's maximum leaves out the last element, or is not subtracted."
@@ -100,19 +100,21 @@ def _overflowing(least: float, largest_right: float) -> str:
 def magnitudes(evidence: Evidence) -> str:
     """For an operator of single elements: whether a threshold on the input parts the wrong from the right."""
     x, wrong, output = evidence.x, evidence.wrong, evidence.output
-    if x is None or evidence.axes or wrong.all():
+    if x is None or evidence.axes:
         return ""
     size, signs = np.abs(x), np.unique(np.sign(x[wrong]))
     side = np.isin(np.sign(x), signs)
     kind = {(1.0,): "positive inputs", (-1.0,): "negative inputs"}.get(tuple(signs), "inputs")
     least, greatest, spoilt = size[wrong].min(), size[wrong].max(), most(~np.isfinite(output[wrong]))
     if greatest == 0:
-        return "Only inputs of zero fail."
+        return "Only inputs of zero fail." if most(wrong[size == 0]) else ""
+    if wrong.all() and not spoilt:
+        return ""
     if least >= 4 and (spoilt or (wrong.sum() > 2 and wrong[side & (size >= least)].mean() > 0.8)):
         below = np.max(size, where=side & (size < least), initial=0)
         step = f": {_overflowing(least, below)}" if spoilt else ""
         return f"Only {kind} of large magnitude fail, from {least:.4g} up{step}."
-    if wrong.sum() > 2 and signs.size == 1 and wrong[side].mean() > 0.8:
+    if wrong.sum() > 2 and signs.size == 1 and not side.all() and wrong[side].mean() > 0.8:
         return f"Only {kind} fail: check that branch."
     if wrong.sum() > 2 and greatest < 0.1 and wrong[size <= greatest].mean() > 0.5:
         return f"Only {kind} near zero fail, up to {greatest:.3g} in magnitude: the formula is off, or cancels, there."

@@ -1,0 +1,88 @@
+"""The `%%shader` cell magic, and `%shader`, which starts such a cell from a built-in kernel."""
+
+import inspect
+import re
+from typing import Any
+
+from workbench.core.errors import ArgumentError
+from workbench.gl import discovery
+from workbench.lab import glsl
+from workbench.lab.checking import check
+from workbench.lab.evaluation import plan_of
+from workbench.lab.result import Result
+from workbench.lab.shader import Shader
+from workbench.views.shader_source import keywords
+
+_CHECK_KEYWORDS = set(inspect.signature(check).parameters) - {"shader", "op", "inputs"}
+_SHADER_KEYWORDS = set(inspect.signature(Shader).parameters) - {"source"}
+_USAGE = "Write the line as in: %%shader mine = wb.Softmax(), x, groups=lambda rows: rows, uniforms={'cols': 64}"
+
+
+def _arguments(line: str, namespace: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    try:
+        code = compile(f"(lambda *positional, **named: (positional, named))({line}\n)", "<%%shader>", "eval")
+    except SyntaxError as error:
+        raise ArgumentError(f"The line is not a list of Python arguments ({error.msg}). {_USAGE}") from None
+    positional, named = eval(code, namespace)
+    if not positional:
+        raise ArgumentError(f"Name the operator first. {_USAGE}")
+    if strangers := named.keys() - _CHECK_KEYWORDS - _SHADER_KEYWORDS:
+        raise ArgumentError(f"Neither wb.check nor wb.Shader takes {', '.join(sorted(strangers))}. {_USAGE}")
+    return positional, named
+
+
+def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Result:
+    variable = None
+    if assignment := re.match(r"\s*([A-Za-z_]\w*)\s*=(?!=)(.*)", line, re.DOTALL):
+        variable, line = assignment.groups()
+    positional, named = _arguments(line, namespace)
+    settings = {"name": variable or "cell"} | {key: value for key, value in named.items() if key in _SHADER_KEYWORDS}
+    shader = Shader(cell + "\n" * (not cell.endswith("\n")), **settings)
+    if variable:
+        namespace[variable] = shader
+    result = check(*positional, shader=shader, **{key: value for key, value in named.items() if key in _CHECK_KEYWORDS})
+    if result.outputs:
+        from workbench.views import plot
+
+        plot.error_vs_input(result)
+    return result
+
+
+def starting_cell(line: str, namespace: dict[str, Any]) -> str:
+    """A `%%shader` cell that holds the built-in kernel for one case, and runs as it stands."""
+    positional, named = _arguments(line, namespace)
+    result = check(*positional, **named)
+    plan = plan_of(result.case, discovery.device(result.device))
+    if len(plan.passes) != 1 or plan.temporaries or any(binding.offset for binding in plan.passes[0].bindings):
+        raise ArgumentError("This case takes several dispatches. Choose a smaller one, or print result.sources.")
+    (step,), (source,) = plan.passes, result.sources
+    declared = glsl.declarations(source).uniform_words
+    settings = keywords(
+        math=None if "math" in named else result.math,
+        groups=step.groups,
+        uniforms={name: value for name, value in step.uniforms.items() if name in declared},
+        bindings={binding.point: binding.buffer for binding in step.bindings},
+    )
+    return f"%%shader mine = {line.strip().rstrip(',')}, {', '.join(settings)}\n{source}"
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext workbench` calls this."""
+    from IPython.core.error import UsageError
+    from IPython.core.magic import no_var_expand
+
+    def shader(line: str, cell: str | None = None) -> Result | None:
+        """`%%shader [name =] op, *inputs, ...` checks the GLSL in the cell, and plots its error.
+
+        The line takes the arguments of `wb.check` and `wb.Shader`. With `name =`, that variable gets the shader.
+        `%shader op, shape=(8, 64)` writes such a cell from the built-in kernel, as a starting point.
+        """
+        try:
+            if cell is not None:
+                return run_cell(line, cell, shell.user_ns)
+            shell.set_next_input(starting_cell(line, shell.user_ns))
+        except ArgumentError as error:
+            raise UsageError(str(error)) from None  # which IPython shows without a traceback
+        return None
+
+    shell.register_magic_function(no_var_expand(shader), "line_cell")
