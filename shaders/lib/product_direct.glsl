@@ -6,20 +6,17 @@ void accumulate(uvec3 corner, uvec2 member) {
 {% endfor %}
 {% endfor %}
     for (uint k = k_first; k < k_end; k += DEPTH) {
-{% for k in range(0, tiling.depth, 4) %}
 {% for side in sides %}
 {% for i in range(side.quads) %}
-        highp mat4 {{ side.name }}{{ i }}_{{ k }} = ready_{{ side.name }}(block_{{ side.name }}({{ side.name }}_lines{{ i }}, k + {{ k }}u));
+{% set lines = side.name ~ "_lines" ~ i %}
+        highp mat4 {{ side.name }}{{ i }} = ready_{{ side.name }}(block_{{ side.name }}({{ lines }}, k), {{ lines }}, k);
 {% endfor %}
-{% endfor %}
-{% endfor %}
-{% for side in sides %}
         vec4 {{ side.name }}[{{ side.quads }}];
 {% endfor %}
-{% for k in range(tiling.depth) %}
+{% for j in range(4) %}
 {% for side in sides %}
 {% for i in range(side.quads) %}
-        {{ side.name }}[{{ i }}] = {{ side.name }}{{ i }}_{{ k - k % 4 }}[{{ k % 4 }}];
+        {{ side.name }}[{{ i }}] = {{ side.name }}{{ i }}[{{ j }}];
 {% endfor %}
 {% endfor %}
         multiply_add(left, right);

@@ -57,7 +57,7 @@ void accumulate(uvec3 corner, uvec2 member) {
 {% for load in deal.loads %}
 {% set id, name = load.id, load.name %}
         if ({{ id }}_mine) {
-            {{ id }} = ready_{{ name }}({{ id }});
+            {{ id }} = ready_{{ name }}({{ id }}, {{ id }}_lines, k + {{ id }}_k * 4u);
             uint at = side.{{ load.member }} + {{ id }}_k * {{ name }}_pitch + {{ id }}_quad;
 {% for j in range(4) %}
             {{ name }}_tile[at + {{ j }}u * {{ name }}_width] = {{ id }}[{{ j }}];

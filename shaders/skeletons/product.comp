@@ -11,12 +11,25 @@ const uvec2 TEAM = uvec2({{ tiling.down }}u, {{ tiling.across }}u);  // invocati
 uint k_first, k_end;
 {% for side in sides %}
 
+{% if not side.factor.quads_along %}
+highp vec4 gather_{{ side.name }}(uvec4 at) {
+    return vec4({% for i in "xyzw" %}element_{{ side.factor.port }}(at.{{ i }}){{ ", " if not loop.last }}{% endfor %});
+}
+
+{% endif %}
 {% import side.factor.path as loader %}
-{{ loader.functor(side.name, side.factor, "box_end." ~ side.axis) }}
-// A loaded block with one k in each column. It is a step of its own, because whatever touches a load waits for it.
-highp mat4 ready_{{ side.name }}(highp mat4 block) {
-    block = mat4(R(block[0]), R(block[1]), R(block[2]), R(block[3]));
-    return {{ "transpose(block)" if side.factor.quads_along == "k" else "block" }};
+{{ loader.functor(side.name, side.factor, "box_end." ~ side.axis, k_unit) }}
+// A loaded block with one k in each column, and zeros for what is not there. Loads are never skipped and this
+// is a step of its own, because a GPU waits for a load at the first branch or instruction that touches it.
+highp mat4 ready_{{ side.name }}(highp mat4 block, Lines_{{ side.name }} lines, uint k) {
+{% if side.factor.quads_along == "k" %}
+    block = transpose(block);
+{% endif %}
+{% for j in range(4) %}
+{% set present = "present_%s(lines, k + %du)" % (side.name, j) %}
+    block[{{ j }}] = R(mix(vec4(0.0), block[{{ j }}], {{ present if k_unit % tiling.depth == 0 else "both(%s, bvec4(k + %du < k_end))" % (present, j) }}));
+{% endfor %}
+    return block;
 }
 {% endfor %}
 
@@ -44,7 +57,7 @@ void end_step() {
 {% endfor %}
 }
 
-{{ use("lib/product_shared.glsl" if tiling.via_shared else "lib/product_direct.glsl", sides=sides) }}
+{% include "lib/product_shared.glsl" if tiling.via_shared else "lib/product_direct.glsl" %}
 {% if careful_sums %}
 
 // No value becomes zero, or an infinity times it would be NaN.
@@ -56,7 +69,7 @@ vec4 shrunk_sums(uvec3 place) {
     Lines_right columns = lines_right(place.x, place.z);
     vec4 total = vec4(0.0), sum = total;
     for (uint k = k_first; k < k_end; k += 4u) {
-        mat4 a = transpose(ready_left(block_left(row, k))), b = ready_right(block_right(columns, k));
+        mat4 a = transpose(ready_left(block_left(row, k), row, k)), b = ready_right(block_right(columns, k), columns, k);
 {% if left.quads_along == "lines" %}
         if ((place.y & 2u) != 0u) a = mat4(a[2], a[3], a[0], a[1]);
         if ((place.y & 1u) != 0u) a[0] = a[1];
@@ -98,8 +111,13 @@ void main() {
     if (job >= slabs) return;
     k_first = {{ "k_range.x + job * slab_length" if slabbed else "0u" }};
     k_end = {{ "min(k_range.y, k_first + slab_length)" if slabbed else "k_range.y" }};
-    // An invocation's quads of rows and of columns lie a team apart, so that neighbours touch neighbouring memory.
-    uvec2 member = uvec2(gl_LocalInvocationIndex / TEAM.y, gl_LocalInvocationIndex) % TEAM;
+{% if tiling.via_shared %}
+    // Each four invocations form a square: pairs that read the same quad halve the traffic of shared memory.
+    uint own = gl_LocalInvocationIndex;
+    uvec2 member = uvec2(own / (2u * TEAM.y), own / 4u % (TEAM.y / 2u)) * 2u + (uvec2(own >> 1, own) & 1u);
+{% else %}
+    uvec2 member = uvec2(0u);
+{% endif %}
     accumulate(corner, member);
 
     highp vec4 results[{{ count }}];
@@ -107,6 +125,7 @@ void main() {
     results[{{ i }}] = {{ "total" if careful_sums else "sum" }}{{ i }};
 {% endfor %}
     for (uint i = 0u; i < {{ "sum_count" if count > 1 else "1u" }}; ++i) {
+        // An invocation's quads of rows and of columns lie a team apart, so that neighbours touch neighbouring memory.
         uint row = i / {{ tiling.quads }}u, quad = i % {{ tiling.quads }}u;
         uvec3 place = corner + uvec3(0u, (uvec2(row / 4u, quad) * TEAM + member) * 4u + uvec2(row % 4u, 0u));
         if (place.y < box_end.y && place.z < box_end.z) keep(first_slab + job, place, results[i]);

@@ -1,5 +1,5 @@
 {# A factor that is a stack of matrices in a buffer. Its lines are the rows or the columns of the product. #}
-{% macro functor(name, factor, end) %}
+{% macro functor(name, factor, end, k_unit) %}
 // Where each of four lines starts, in {{ "quads" if factor.quads_along else "elements" }}. Lines past the box repeat its last.
 struct Lines_{{ name }} { uvec4 start; };
 
@@ -16,25 +16,21 @@ Lines_{{ name }} lines_{{ name }}(uint batch, uint line) {
     return Lines_{{ name }}(start{{ " >> 2" if factor.quads_along }});
 }
 
-// Four lines from k to k + 3, with zeros from k_end on. Each column is {{ "a line" if factor.quads_along == "k" else "one k" }}.
+// Four lines from k to k + 3. Each column is {{ "a line" if factor.quads_along == "k" else "one k" }}.
 highp mat4 block_{{ name }}(Lines_{{ name }} lines, uint k) {
-    highp mat4 block = mat4(0.0);
-    if (k < k_end) {
+    uvec4 ks = {{ "min(k + FOUR, k_end - 1u)" if k_unit == 1 else "min(k, k_end - 4u) + FOUR" }};
+    highp mat4 block;
 {% for j in range(4) %}
 {% if factor.quads_along == "k" %}
-        block[{{ j }}] = load_{{ factor.port }}(lines.start[{{ j }}] + (k >> 2));
+    block[{{ j }}] = load_{{ factor.port }}(lines.start[{{ j }}] + (ks.x >> 2));
+{% elif factor.quads_along %}
+    block[{{ j }}] = load_{{ factor.port }}(lines.start.x + ks[{{ j }}] * ({{ name }}_k_stride >> 2));
 {% else %}
-        {{ "if (k + %du < k_end) " % j if j and factor.ragged_k }}{
-{% if factor.quads_along %}
-            block[{{ j }}] = load_{{ factor.port }}(lines.start.x + (k + {{ j }}u) * ({{ name }}_k_stride >> 2));
-{% else %}
-            uvec4 at = lines.start + (k + {{ j }}u) * {{ name }}_k_stride;
-            block[{{ j }}] = vec4({% for i in "xyzw" %}element_{{ factor.port }}(at.{{ i }}){{ ", " if not loop.last }}{% endfor %});
-{% endif %}
-        }
+    block[{{ j }}] = gather_{{ name }}(lines.start + ks[{{ j }}] * {{ name }}_k_stride);
 {% endif %}
 {% endfor %}
-    }
     return block;
 }
+
+bvec4 present_{{ name }}(Lines_{{ name }} lines, uint k) { return bvec4(true); }
 {% endmacro %}

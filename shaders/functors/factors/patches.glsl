@@ -1,6 +1,6 @@
 {# A factor that is the windows of a stack of images, gathered as they are needed. A line is an output position,
    k counts channels and taps, and the batch is the group. Axes are numbered from the fastest. #}
-{% macro functor(name, factor, end) %}
+{% macro functor(name, factor, end, k_unit) %}
 {% set axes = range(factor.axes) %}
 // The first tap of four windows: its flat index and its coordinates. In the padding these wrap around below zero.
 struct Lines_{{ name }} { uvec4 start{% for axis in axes %}, corner{{ axis }}{% endfor %}; };
@@ -21,26 +21,26 @@ Lines_{{ name }} lines_{{ name }}(uint batch, uint line) {
     return lines;
 }
 
-// Padding is a zero that is multiplied like any other value, so an infinite weight makes it NaN.
+// A tap in the padding loads some other element, which present_{{ name }} then rules out.
 highp vec4 taps_{{ name }}(Lines_{{ name }} lines, uint k) {
-    bvec4 inside = bvec4(k < k_end);
-    uint offset = 0u, shift;
+    uint offset = 0u;
 {% for axis in axes %}
-    shift = k % taps{{ axis }} * dilation{{ axis }};
-    inside = both(inside, lessThan(lines.corner{{ axis }} + shift, uvec4(length{{ axis }})));
-    offset += shift * pitch{{ axis }};
-    k /= taps{{ axis }};
+    offset += digit(k, taps{{ axis }}) * (dilation{{ axis }} * pitch{{ axis }});
 {% endfor %}
-    uvec4 at = lines.start + (offset + k * channel_size);
-    highp vec4 values = vec4(0.0);
-{% for i in "xyzw" %}
-    if (inside.{{ i }}) values.{{ i }} = element_{{ factor.port }}(at.{{ i }});
-{% endfor %}
-    return values;
+    return gather_{{ name }}(clamp(lines.start + (offset + k * channel_size), bound.x, bound.y));
 }
 
-// Four lines from k to k + 3, with zeros from k_end on. Each column is one k.
+// Four lines from k to k + 3. Each column is one k.
 highp mat4 block_{{ name }}(Lines_{{ name }} lines, uint k) {
     return mat4({% for j in range(4) %}taps_{{ name }}(lines, k + {{ j }}u){{ ", " if not loop.last }}{% endfor %});
+}
+
+// Padding is a zero that is multiplied like any other value, so an infinite weight makes it NaN.
+bvec4 present_{{ name }}(Lines_{{ name }} lines, uint k) {
+    bvec4 inside = bvec4(true);
+{% for axis in axes %}
+    inside = both(inside, lessThan(lines.corner{{ axis }} + digit(k, taps{{ axis }}) * dilation{{ axis }}, uvec4(length{{ axis }})));
+{% endfor %}
+    return inside;
 }
 {% endmacro %}

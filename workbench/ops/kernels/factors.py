@@ -24,7 +24,6 @@ class Loader:
     path: str
     port: str
     axes: int
-    ragged_k: bool = True  # the values of k may end within a quad
     k_is_fastest: bool = False
     quads_along: Literal["k", "lines"] | None = None  # None: it is read an element at a time
 
@@ -76,8 +75,7 @@ class Matrices:
         whole = vectors and self.operand.spec.shape[-1] % 4 == 0 and on_quads(ks if self.k_is_last else lines)
         along: Literal["k", "lines"] = "k" if self.k_is_last else "lines"
         path = "functors/factors/matrix.glsl"
-        ragged_k, k_is_fastest = not (vectors and on_quads(ks)), vectors and self.k_is_last
-        return Loader(path, self.operand.name, len(self._runs), ragged_k, k_is_fastest, along if whole else None)
+        return Loader(path, self.operand.name, len(self._runs), vectors and self.k_is_last, along if whole else None)
 
     def sizes(self, name: str) -> Sizes:
         strides: Sizes = dict(zip((f"{name}_line_stride", f"{name}_k_stride"), self._strides, strict=True))

@@ -192,7 +192,10 @@ class _Planner:
             for read, loader in zip(self._reads(box, ks), loaders.values(), strict=True)
         ]
         defines = {"local_size": local_size, "delivers": self._slab_count == 1, "tiling": tiling, **loaders}
-        sizes = left.sizes("left") | right.sizes("right")
+        # What the number of terms is known to be a multiple of.
+        defines["k_unit"] = 1 if self._generic or not on_quads(ks) else 4 if len(ks) % tiling.depth else tiling.depth
+        bound = reads[1].elements or range(max(1, right.operand.spec.size))
+        sizes = left.sizes("left") | right.sizes("right") | {"bound": (bound[0], bound[-1])}
         sizes |= {"tiles": tiling.counts(*map(len, box)), "k_range": (ks.start, ks.stop)}
         sizes |= {"slabs": self._slabs(ks), "first_slab": first_slab, "slab_length": self._slab_length}
         return self._dispatch("product", box, [*reads, *writes], groups, defines, sizes)

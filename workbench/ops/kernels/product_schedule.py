@@ -56,16 +56,16 @@ def choose_tiling(options: Options, batches: int, rows: int, columns: int, depth
         via_shared, held = False, 1 if rows == 1 or outputs * depth < SMALL_WORK else 16 if roomy else 4
     else:
         via_shared = min(rows, columns) >= 16 and depth >= 8
-        large = options.target == "desktop" and roomy and via_shared and outputs >= 2**20
+        # Large tiles pay once there are enough of them, and enough terms to spread their start and end over.
+        large = options.target == "desktop" and roomy and outputs >= 2**21 and depth >= 256
         held = 1 if rows == 1 else 16 if large else 4
     tiling = _own_tile(held if asked.held is None else asked.held)
-    local_size = options.local_size(128)
-    if not (via_shared if asked.via_shared is None else asked.via_shared) or local_size != next_power_of_two(
-        local_size
-    ):
+    local_size = options.local_size(256 if options.target == "desktop" else 128)
+    squares = local_size >= 4 and local_size == next_power_of_two(local_size)
+    if not ((via_shared if asked.via_shared is None else asked.via_shared) and squares and depth):
         return tiling
     own_rows = max(4, tiling.rows)
-    down = min(next_power_of_two(ceil_div(rows, own_rows)), next_power_of_two(math.isqrt(local_size)))
+    down = max(2, min(next_power_of_two(ceil_div(rows, own_rows)), next_power_of_two(math.isqrt(local_size))))
     for step in (16, 8, 4):
         shared = replace(tiling, rows=own_rows, down=down, across=local_size // down, depth=step)
         if shared.shared_bytes <= options.limits.shared_bytes:
