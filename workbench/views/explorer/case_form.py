@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from typing import Any
 
 import ipywidgets as widgets
 
@@ -41,7 +40,7 @@ def starting_shapes(op: Operator) -> tuple[Shape, ...]:
 
 
 class CaseForm:
-    def __init__(self, shelf: Shelf, changed: Action, buttons: Any) -> None:
+    def __init__(self, shelf: Shelf, changed: Action) -> None:
         self._shelf = shelf
         self._signal = signal = Signal(changed)
         self._opened: Case | None = None
@@ -60,7 +59,7 @@ class CaseForm:
         self._shape_field = captioned("shape", self.shape)
         self.widget = column(
             self.chain.widget,
-            row(captioned("dtype", self.dtype), captioned("math", self.math), self._shader_field, buttons),
+            row(captioned("dtype", self.dtype), captioned("math", self.math), self._shader_field),
             row(
                 captioned("input", self.input),
                 self._shape_field,

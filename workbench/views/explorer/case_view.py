@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import ipywidgets as widgets
 
+from workbench.core.limits import require_memory
 from workbench.gl import discovery
 from workbench.lab.case import Case
 from workbench.lab.evaluation import evaluate
@@ -13,7 +14,7 @@ from workbench.views import display, plot
 from workbench.views.calls import reproducing_call
 from workbench.views.explorer import details
 from workbench.views.explorer.case_form import CaseForm
-from workbench.views.explorer.parts import button, code_block, column, flag, row, styled
+from workbench.views.explorer.parts import button, code_block, column, flag, row, show, styled
 from workbench.views.explorer.pictures import Picture
 from workbench.views.explorer.shelf import Shelf
 from workbench.views.explorer.worker import WORKER, Steps
@@ -26,6 +27,7 @@ _PLOTS = {
 }
 _SIZE = (5.0, 3.5)
 _MARGINS = {"left": 0.15, "right": 0.97, "bottom": 0.25, "top": 0.83}
+_PLOT_BYTES = 128  # for each element, at the peak
 _PANELS = ("Worst elements", "Timing", "GLSL", "Python")
 
 
@@ -35,20 +37,17 @@ class CaseView:
         self.result: Result | None = None
         self._asked: Case | None = None
         self._lock = threading.Lock()
-        self.again = button("Run again", self._update, "Time it anew, and reread a shader's file", icon="redo")
+        self.again = button("Run again", self._update, "Time the same case anew", icon="redo")
         self.to_sweep = button("To sweep", self._hand_over, "Start a sweep from this case", icon="th")
-        self.form = CaseForm(shelf, self._update, styled(row(self.again, self.to_sweep), "aside"))
+        self.buttons = styled(row(self.again, self.to_sweep), "aside")  # the explorer places them beside its tabs
+        self.form = CaseForm(shelf, self._update)
         self.card = styled(widgets.HTML(), "card")
         self.pictures = [Picture(_PLOTS, name, self._replot) for name in list(_PLOTS)[:2]]
         self.panels = {name: widgets.HTML() for name in _PANELS}
-        self.outcome = styled(
-            column(
-                self.card,
-                styled(widgets.HBox([picture.widget for picture in self.pictures]), "pictures"),
-                styled(widgets.Tab(list(self.panels.values()), titles=_PANELS), "panels"),
-            ),
-            "outcome",
-        )
+        self._worst = self.panels["Worst elements"]
+        self._plots = styled(widgets.HBox([picture.widget for picture in self.pictures]), "pictures")
+        tabs = widgets.Tab(list(self.panels.values()), titles=_PANELS)
+        self.outcome = styled(column(self.card, self._plots, tabs), "outcome")
         self.widget = column(self.form.widget, self.outcome)
 
     def _update(self) -> None:
@@ -78,26 +77,34 @@ class CaseView:
             self._sweep_around(self._asked)
 
     def _steps(self, case: Case) -> Steps:
-        """The verdict comes first. A newer change drops whatever has not begun."""
+        """The verdict comes first, since every element's bounds cost far more. A newer change drops the rest."""
         if (result := self.result) is None:
             result = evaluate(case, discovery.device(self._shelf.device))
             yield
             self._publish(case, result)
-        for picture in self.pictures:
-            yield
-            has_colour_bar = _PLOTS[picture.menu.value] is plot.error_map
-            picture.draw(result, _SIZE, _MARGINS | {"right": 0.83} if has_colour_bar else _MARGINS)
-            flag(picture.widget, stale=False)
+        yield
+        require_memory(_PLOT_BYTES * sum(y.size for y in result.outputs[:1]), f"Plotting {result.dims}")
+        self._worst.value = details.worst_elements(result)
+        flag(self._worst, stale=False)
+        if result.outputs:
+            for picture in self.pictures:
+                yield
+                has_colour_bar = _PLOTS[picture.menu.value] is plot.error_map
+                picture.draw(result, _SIZE, _MARGINS | {"right": 0.83} if has_colour_bar else _MARGINS)
+                flag(picture.widget, stale=False)
 
     def _publish(self, case: Case, result: Result) -> None:
-        call = code_block(reproducing_call(result, name_device=self._shelf.device is not None))
-        panels = (details.worst_elements(result), details.timing(result), details.glsl(result.sources), call)
+        # A shader that did not compile has no sources in its result.
+        sources = result.sources or tuple(step.source for step in (case.shader.passes if case.shader else ()))
+        call = reproducing_call(result, name_device=self._shelf.device is not None)
         with self._lock:
             if self._asked is case:
                 self.result = result
                 self.card.value = display.html(result)
-                for panel, html in zip(self.panels.values(), panels, strict=True):
-                    panel.value = html
+                self.panels["Timing"].value = details.timing(result)
+                self.panels["GLSL"].value = details.glsl(sources)
+                self.panels["Python"].value = code_block(call)
+                show(self._plots, result.outputs)
                 flag(self.outcome, stale=False, busy=False)
-                for picture in self.pictures:
-                    flag(picture.widget, stale=True)
+                for pending in (self._worst, *(picture.widget for picture in self.pictures)):
+                    flag(pending, stale=True)

@@ -26,7 +26,7 @@ class ChainEditor:
     def __init__(self, shelf: Shelf, signal: Signal, switched: Action) -> None:
         self._shelf, self._signal, self._switched = shelf, signal, switched
         self.stages: list[Stage] = []
-        self.append = button("+ Fuse a stage", signal.to(self._append), "Add an operator to the end of the chain")
+        self.append = button("Fuse", signal.to(self._append), "Add an operator to the chain", icon="plus")
         self.widget = column()
 
     def load(self, op: Operator) -> None:
@@ -60,7 +60,7 @@ class ChainEditor:
         stage = Stage(
             styled(watched(menu, self._signal.to(pick)), "operator"),
             ParameterEditor(op, self._signal),
-            button("Remove", self._signal.to(remove), "Take this stage out of the chain"),
+            styled(button("", self._signal.to(remove), "Remove this stage", icon="times"), "icon"),
         )
         return stage
 

@@ -77,7 +77,12 @@ def glsl(sources: tuple[str, ...]) -> str:
     if not sources:
         return _note("The case has no shader.")
     return "".join(
-        _note(f"Dispatch {position} of {len(sources)}") * (len(sources) > 1)
-        + f'<pre class="wbx-glsl">{escape(source)}</pre>'
+        _note(f"Dispatch {position} of {len(sources)}") * (len(sources) > 1) + _listing(source)
         for position, source in enumerate(sources, 1)
     )
+
+
+def _listing(source: str) -> str:
+    """The numbers stand apart, so that they are not copied with the code."""
+    numbers = "\n".join(str(line) for line in range(1, source.rstrip().count("\n") + 2))
+    return f'<div class="wbx-glsl"><pre>{numbers}</pre><pre><code>{escape(source.rstrip())}</code></pre></div>'

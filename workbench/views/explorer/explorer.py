@@ -13,7 +13,7 @@ from workbench.gl import discovery
 from workbench.lab.case import Case
 from workbench.lab.result import Result
 from workbench.views.explorer.case_view import CaseView
-from workbench.views.explorer.parts import styled
+from workbench.views.explorer.parts import show
 from workbench.views.explorer.shelf import Shelf
 from workbench.views.explorer.starting import axes_around, from_arguments
 from workbench.views.explorer.sweep_view import SweepView
@@ -29,12 +29,11 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self._shelf = shelf
         self.case_view = CaseView(shelf, self._sweep_around)
         self.sweep_view = SweepView(shelf, store, self._open_row)
-        self.tabs = styled(
-            widgets.Tab([self.case_view.widget, self.sweep_view.widget], titles=[*VIEWS.values()]), "views"
-        )
-        self.tabs.observe(lambda _: self._share_shelf(), "selected_index")
+        self.tabs = widgets.Tab([self.case_view.widget, self.sweep_view.widget], titles=list(VIEWS.values()))
+        self.tabs.observe(lambda _: self._view_switched(), "selected_index")
         sheet = files("workbench.views.explorer").joinpath("explorer.css").read_text("utf-8")
-        super().__init__([widgets.HTML(f"<style>{sheet}</style>", layout={"display": "none"}), self.tabs])
+        style = widgets.HTML(f"<style>{sheet}</style>", layout={"display": "none"})
+        super().__init__([style, self.case_view.buttons, self.tabs])
         # The last two keep MathJax away from the dollar signs in a user's text.
         for name in ("wbx", "tex2jax_ignore", "mathjax_ignore"):
             self.add_class(name)
@@ -53,8 +52,9 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         sweep = self.sweep_view
         return WORKER.wait(self.case_view, sweep, sweep.picture, *sweep.exports.values(), timeout=timeout)
 
-    def _share_shelf(self) -> None:
-        """An array that was loaded in one view is offered in the other."""
+    def _view_switched(self) -> None:
+        show(self.case_view.buttons, self.tabs.selected_index == 0)
+        # An array that was loaded in one view is offered in the other.
         self.case_view.form.offer_inputs(self.case_view.form.input.value)
         self.sweep_view.form.offer_shelf()
 

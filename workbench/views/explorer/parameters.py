@@ -102,7 +102,7 @@ class OneValue:
             options = list((parameter.choices | {_spell(value): value}).items())
             self.control = watched(widgets.Dropdown(options=options, value=value), changed)
         else:
-            width = f"{max(9 if parameter.takes_tuple else 6, 0.6 * len(_spell(value)) + 1.5):g}em"
+            width = f"{max(5.5, 0.6 * len(_spell(value)) + 1.5):g}em"
             self.control = text_box(_spell(value), width, self._signal.to(self._typed), "none")
         controls = [self.control]
         if parameter.span:
@@ -137,7 +137,7 @@ class SeveralValues:
                 self.control.value = [_spell(value)]
             self.widget = captioned(parameter.name, self.control.widget)
         else:
-            self.control = text_box(_spell(value), "9em", changed, "none")
+            self.control = text_box(_spell(value), "7em", changed, "none")
             self.widget = captioned(parameter.name, self.control)
 
     def values(self) -> list[Any]:

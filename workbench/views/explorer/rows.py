@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from html import escape
 from math import inf, isnan
@@ -36,8 +36,9 @@ _ORDERS: dict[str, Callable[[Record], tuple[float, ...]]] = {
 _HEADINGS = ("verdict", "operator", "shape", "dtype", "math", "input", "max ULP", "error vs F32", "time")
 
 
-def _line(cells: list[str], tooltip: str = "") -> str:
-    return f'<div class="wbx-cells" title="{escape(tooltip)}">{"".join(f"<div>{cell}</div>" for cell in cells)}</div>'
+def _line(cells: Iterable[str], reason: str = "") -> str:
+    why = f'<div class="wbx-reason" title="{escape(reason)}">{escape(reason)}</div>' if reason else ""
+    return f'<div class="wbx-cells">{"".join(f"<div>{cell}</div>" for cell in cells)}</div>{why}'
 
 
 def _noted(text: str, note: str) -> str:
@@ -60,7 +61,7 @@ class RowBrowser:
         self.lines = [widgets.HTML() for _ in range(PAGE_ROWS)]
         self.openers = [button("Open", partial(self._open, n), "Open in the live view") for n in range(PAGE_ROWS)]
         self._rows = [styled(widgets.HBox(pair), "line") for pair in zip(self.lines, self.openers, strict=True)]
-        heading = styled(widgets.HBox([widgets.HTML(_line(list(_HEADINGS)))]), "line", "heading")
+        heading = styled(widgets.HBox([widgets.HTML(_line(_HEADINGS))]), "line", "heading")
         self.widget = column(
             row(
                 captioned("filter", self.text), captioned("only", self.verdicts.widget), captioned("order", self.order)
@@ -146,4 +147,4 @@ def _describe(record: Record) -> str:
         percent(record.error_vs_f32),
         duration(record.time_us),
     ]
-    return _line(cells, record.reason)
+    return _line(cells, "" if record.ok else record.reason)

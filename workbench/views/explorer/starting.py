@@ -8,9 +8,9 @@ from workbench.core.spec import Shape, format_shapes
 from workbench.lab.case import Case
 from workbench.lab.checking import ARRAY_NAME
 from workbench.lab.grid import Grid
+from workbench.views.explorer.axes import Axes
 from workbench.views.explorer.case_form import starting_shapes
 from workbench.views.explorer.shelf import Shelf
-from workbench.views.explorer.sweep_form import Axes
 
 # Where nothing is asked: a short sweep that shows F16 breaking.
 _OPERATORS = ("softmax", "l2_normalize", "gelu")

@@ -20,11 +20,12 @@ from workbench.lab.result import table
 from workbench.lab.sweeping import records
 from workbench.store.folders import RESULTS, new_run_folder
 from workbench.views import plot
+from workbench.views.explorer.axes import Axes
 from workbench.views.explorer.parts import Message, button, code_block, column, row, show, styled, watched
 from workbench.views.explorer.pictures import Picture
 from workbench.views.explorer.rows import RowBrowser
 from workbench.views.explorer.shelf import Shelf
-from workbench.views.explorer.sweep_form import Axes, SweepForm
+from workbench.views.explorer.sweep_form import SweepForm
 from workbench.views.explorer.worker import WORKER, Steps
 from workbench.views.export import write_csv
 from workbench.views.plot.heatmap import Layout
@@ -145,7 +146,7 @@ class SweepView:
     def _begin(self, run: Run) -> None:
         self.run = run
         self.progress.value, self.progress.max = 0, max(run.total, 1)
-        self.headline.value = self.saved.value = ""
+        self.headline.value, self.saved.value = "Rows appear below as they finish.", ""
         show(self.saved, False)
         self.message.clear()
         self.picture.clear()
