@@ -12,6 +12,7 @@ from workbench.core.hashing import hash_arrays
 from workbench.core.record import Record
 from workbench.core.spec import parse_shapes
 from workbench.lab.case import BUILT_IN
+from workbench.lab.checking import ARRAY_NAME
 from workbench.lab.samples import real_tensors
 from workbench.ops.activation import Activation
 from workbench.ops.base import Operator
@@ -111,7 +112,9 @@ def reproducing_call(row: Any, name_device: bool = False) -> str:
         arguments.append("*inputs" if several else "x")
         needs.append(f"{'inputs' if several else 'x'} = your {_literal(text('input'))}, {_literal(text('dims'))[1:-1]}")
     else:
-        keywords = {"shape": _shape(text("dims")), "input": text("input")} | keywords
+        keywords = {"shape": _shape(text("dims"))} | keywords
+    if text("input") != ARRAY_NAME:
+        keywords["input"] = text("input")
     if text("stage"):
         del keywords["dtype"]
         call = f'{_call("check_stages", *arguments, **keywords)}.set_index("stage").loc[{_literal(text("stage"))}]'

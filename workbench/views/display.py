@@ -30,7 +30,7 @@ def _result(result: Result) -> str:
             f"{number(result.max_abs)} absolute, {number(result.max_rel)} relative"
         )
     if result.dtype == "float16" and not math.isnan(result.error_vs_f32):
-        facts["Cost of F16"] = (
+        facts["Against F32"] = (
             f"largest difference {percent(result.error_vs_f32)} of the output's RMS; "
             f"{result.overflowed:,} overflowed, {result.vanished:,} vanished"
         )

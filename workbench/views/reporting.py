@@ -97,6 +97,7 @@ def report(table: Any, path: str | Path = "report.html", *, title: str | None = 
         devices=summary.devices(table),
         software_cases=int(table["software"].sum()),
         findings=findings,
+        patterns=summary.patterns(table, findings),
         failures_shown=sum(len(finding.rows) for finding in findings),
         changes=None if baseline is None else _changes(tidy(baseline), table),
         model=model,

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.core.record import VERDICTS
+from workbench.lab.case_patterns import patterns_across
 from workbench.views.calls import reproducing_call
 from workbench.views.tables import failures, rows_of, tidy, varying
 from workbench.views.wording import counted, device_label, number, printable, shortened
@@ -82,6 +83,12 @@ def findings(table: pd.DataFrame, most: int) -> list[Finding]:
     return [Finding(rows, sizes[key[1:]]) for (key, rows), _ in zip(groups, range(most), strict=False)]
 
 
+def patterns(table: pd.DataFrame, shown: list[Finding]) -> list[str]:
+    """What the wrong cases of the operators `shown` have in common, and their passing cases do not."""
+    worst = [finding.rows["op"].iloc[0] for finding in shown]
+    return patterns_across(table[table["op"].isin(worst)])[: len(shown)]
+
+
 def kernel_name(row: Mapping[str, Any]) -> str:
     shader = "" if row["shader"] == "built-in" else row["shader"]
     stage = row["stage"] and f"stage {row['stage']}"
@@ -128,6 +135,8 @@ def summarize(table: Any) -> str:
         place = f", on {row['device']}" if len(where) > 1 and row["device"] else ""
         lines += ["", printable(f"{row['verdict']}: {kernel_name(row)} on {case_name(row)}{place}{more}")]
         lines += [f"  {printable(shortened(row['reason'], 600))}", f"  {reproducing_call(row, len(where) > 1)}"]
+    if shared := patterns(table, shown):
+        lines += ["", *map(printable, shared)]
     if left := len(failures(table)) - sum(len(finding.rows) for finding in shown):
         lines += ["", f"Not shown: {counted(left, 'more failing case')}."]
     return "\n".join(lines)

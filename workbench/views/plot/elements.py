@@ -30,6 +30,7 @@ from workbench.views.plot.style import (
 from workbench.views.tables import short_name
 from workbench.views.wording import GLYPHS, number
 
+_USUAL_INPUTS = 32  # activations bend within this range, and read best on a linear axis
 _MAP_CELLS = (120, 240)  # rows and columns: each still covers a whole pixel
 
 
@@ -85,12 +86,12 @@ def error_vs_input(result: Result, ax: Axes | None = None) -> Axes:
     x = (result.inputs[0] if aligned else elements.reference).ravel().astype(np.float64)
     if not aligned:
         ax.title.set_text("Error against reference value")
-    across = value_ruler(ax, "x", x)
+    across = value_ruler(ax, "x", x, _USUAL_INPUTS if aligned else 0)
     placed = across.place(x)
     columns = across.cell(placed) // 2
     curves = []
     for bound in (elements.permitted_ulps.ravel(), elements.accurate_ulps.ravel()):
-        widest = worst_of_each(columns, np.where(np.isfinite(x + bound), bound, math.nan))
+        widest = worst_of_each(columns, np.where(np.isfinite(x) & np.isfinite(bound), bound, math.nan))
         curves.append((placed[widest], bound[widest]))
     # A bound can be astronomic in a function's tail. There it leaves the plot, so that the errors stay readable.
     limits = [1.5 * float(np.median(heights)) for _, heights in curves if heights.size]
@@ -161,7 +162,8 @@ def error_map(result: Result, ax: Axes | None = None) -> Axes:
     flat = ulps.reshape(-1, ulps.shape[-1])
     rows, columns = flat.shape
     shown = _block_maxima(flat)
-    top = max(float(result.elements.accurate_ulps.min()), float(shown[np.isfinite(shown)].max(initial=0)))
+    # Dark is kept for errors well past the limit, so that an accurate result looks pale.
+    top = max(100 * float(result.elements.accurate_ulps.min()), float(shown[np.isfinite(shown)].max(initial=0)))
     scale = SymLogNorm(0.1, linscale=0.7, vmin=0, vmax=top)
     colours = colormaps["YlGnBu"].with_extremes(bad=VERDICT_COLOURS["wrong"])
     extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)

@@ -32,6 +32,7 @@ from workbench.views.wording import GLYPHS, MISSING, number
 _MOST_ROWS, _MOST_SHAPES = 48, 10
 _FEWEST_COLUMNS = 7  # room is left for this many, so that a lone cell is not stretched across the figure
 _CELL = (0.48, 0.27)  # inches
+_OTHERS = "the other "
 _GAP = 0.4  # of a cell, between the dtypes
 
 
@@ -51,12 +52,13 @@ def _shape_columns(dims: "pd.Series[str]") -> tuple[dict[str, str], bool]:
 def _row_labels(table: pd.DataFrame) -> "pd.Series[str]":
     """The operator, and as much of what tells its kernels apart as there is room for."""
     labels = table["op"]
-    for name in varying(table, ("op", "stage", "shader", "math", "device"), _MOST_ROWS):
+    most = max(_MOST_ROWS, labels.nunique())
+    for name in varying(table, ("op", "stage", "shader", "math", "device"), most):
         if name != "op":
             labels = labels + table[name].map({v: f" · {short_name(name, v)}" * bool(v) for v in table[name].unique()})
     if (count := labels.nunique()) > _MOST_ROWS:
         worst = labels[worst_first(table).index].unique()[: _MOST_ROWS - 1]
-        labels = labels.where(labels.isin(worst), f"the other {count - len(worst):,}")
+        labels = labels.where(labels.isin(worst), f"{_OTHERS}{count - len(worst):,}")
     return labels
 
 
@@ -75,9 +77,9 @@ class Layout:
         columns, by_size = _shape_columns(table["dims"])
         blocks = table["dtype"].where(table["dtype"].isin(["float16", "float32"]), "other")
         cases = table.assign(row=_row_labels(table), block=blocks, column=table["dims"].map(columns))
-        rows = [row for _, rows in cases.groupby("op", sort=False)["row"] for row in rows.unique()]
-        unique = list(dict.fromkeys(rows)), sorted(blocks.unique()), list(dict.fromkeys(columns.values()))
-        return cls(cases, *unique, by_size)
+        rows = dict.fromkeys(row for _, group in cases.groupby("op", sort=False)["row"] for row in group.unique())
+        ordered = sorted(rows, key=lambda row: row.startswith(_OTHERS))
+        return cls(cases, ordered, sorted(blocks.unique()), list(dict.fromkeys(columns.values())), by_size)
 
     def x(self, dtype: str, column: str) -> float:
         return self.dtypes.index(dtype) * (len(self.columns) + _GAP) + self.columns.index(column)

@@ -35,7 +35,7 @@ def symlog_ticks(low: float, high: float, linear_to: float) -> list[float]:
     ends = {sign: end for sign, end in ((-1, -low), (1, high)) if end >= linear_to}
     span = sum(math.log10(end / linear_to) + 1 for end in ends.values())
     step = math.ceil(span / _MOST_TICKS)
-    nearest = linear_to * 10 ** max(0, 0.08 * span - 1)
+    nearest = linear_to * 10 ** max(0, 0.1 * span - 0.9)
     return [0.0, *(sign * decade for sign, end in ends.items() for decade in _decades(nearest, end, step))]
 
 
@@ -131,12 +131,12 @@ def ulp_ruler(ax: Axes, side: str, ulps: Array, *limits: float) -> Ruler:
     return Ruler(ax, side, values, linear_to=0.1, nan="not run", infinity="∞, NaN")
 
 
-def value_ruler(ax: Axes, side: str, values: Array) -> Ruler:
-    """For a tensor's values: linear, unless a few large ones would squeeze the others into a line."""
+def value_ruler(ax: Axes, side: str, values: Array, linear_within: float = 0) -> Ruler:
+    """For a tensor's values: linear, unless a few beyond ±`linear_within` would squeeze the others into a line."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     if sizes.size:
         lower, middle = np.quantile(sizes[:: 1 + sizes.size // 100_000], [0.25, 0.5]).tolist()
-        if (largest := float(sizes.max())) > 200 * middle:
+        if (largest := float(sizes.max())) > max(200 * middle, linear_within):
             least = max(lower, min(largest, 1e4) * 1e-8)
             return Ruler(ax, side, values, linear_to=10.0 ** math.floor(math.log10(least)))
     return Ruler(ax, side, values)

@@ -87,11 +87,12 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
 def legend(ax: Axes, drop: float = 32, columns: int | None = None, **more: Any) -> None:
     """`drop` points below the axes, where it covers no data."""
     longest = max(map(len, ax.get_legend_handles_labels()[1]), default=1)
+    letters = 17 * ax.bbox.width / ax.figure.dpi  # that fit under the axes: a wider legend would squeeze them
     ax.legend(
         loc="upper left",
         bbox_to_anchor=(0, 0),
         bbox_transform=ax.transAxes + ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans),
-        ncols=columns or max(1, min(4, 88 // (longest + 5))),
+        ncols=columns or max(1, min(4, int(letters / (longest + 5)))),
         frameon=False,
         fontsize=SMALL,
         labelcolor=INK,

@@ -73,7 +73,8 @@ def _draw(
         return thinned(across, up, _values(rows, x_name), _values(rows, y_name), np.nan_to_num(_values(rows, y_name)))
 
     for (label, rows), colour, marker in zip(_series(table, by), COLOURS, MARKERS, strict=False):
-        ax.plot(*points(rows), ls="", marker=marker, ms=4.5, mew=0, color=colour, alpha=0.75, label=label)
+        # Hollow markers let a series show through another that has the same values.
+        ax.plot(*points(rows), ls="", marker=marker, ms=5, mfc="none", mew=1, color=colour, label=label)
         if line:
             trend = line(rows[rows[x_name] > 0].dropna(subset=y_name), x_name, y_name)
             ax.plot(across.place(trend.index.to_numpy(float)), up.place(trend.to_numpy(float)), color=colour, lw=1.2)

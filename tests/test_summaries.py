@@ -1,0 +1,115 @@
+"""Summaries, reproducing calls, notebook cards and CSV files."""
+
+import ast
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+from sample_tables import AWKWARD, HOSTILE, hostile, swept
+
+import workbench as wb
+from workbench.views.calls import operator_source
+from workbench.views.export import write_csv
+from workbench.views.summary import reproducing_call, summarize
+from workbench.views.wording import duration, number
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "expected"),
+    [
+        ([], "There are no results."),
+        (["error"], "The one case did not run."),
+        (["accurate"] * 2, "All 2 cases are accurate."),
+        (["accurate", "permitted"], "All 2 cases pass: 1 accurate and 1 permitted."),
+        (["accurate", "error"], "1 of 2 cases did not run."),
+        (["error"] * 2, "None of the 2 cases ran."),
+        (["wrong", "wrong", "error", "accurate"], "2 of 4 cases are wrong, and 1 did not run."),
+        (["accurate", "fine"], "1 of 2 cases did not run."),
+    ],
+)
+def test_the_summary_opens_with_the_conclusion(verdicts, expected):
+    assert summarize(swept().head(len(verdicts)).assign(verdict=verdicts)).startswith(expected)
+
+
+def test_an_interrupted_sweep_does_not_pass_for_a_whole_one():
+    table = swept().head(2)
+    table.attrs["unfinished"] = 14
+    assert "interrupted with 14 cases still to run" in summarize(table)
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_a_summary_is_short_and_cannot_steer_a_terminal(kind):
+    lines = summarize(AWKWARD[kind]()).split("\n")
+    assert len(lines) < 40
+    assert all(line.isprintable() for line in lines)
+
+
+def test_calls_repeat_their_cases():
+    x = np.linspace(-3, 3, 24, dtype=np.float32).reshape(4, 6)
+    y = wb.run("softmax", x)
+    results = [
+        wb.check(wb.Softmax(axis=0, beta=0.1), shape=(5, 3), input="wide", dtype="float16", math="half", seed=3),
+        wb.check("l2_normalize", wb.real_tensors()["hidden"], dtype="float16", input="hidden"),
+        wb.check("softmax", shape=(4, 16), schedule=wb.Schedule(local_size=16)),
+        wb.check("softmax", x, dtype="float16"),
+        wb.judge("softmax", x, output=y),
+    ]
+    for result, (_, row) in zip(results, wb.table(results).iterrows(), strict=True):
+        assert reproducing_call(row) == reproducing_call(result)
+        again = eval(reproducing_call(row), {"wb": wb, "x": x, "y": y})
+        assert (again.case_id, again.output_hash) == (result.case_id, result.output_hash)
+
+
+def test_a_stage_is_repeated_in_the_dtype_of_its_row():
+    x = np.linspace(-3, 3, 24, dtype=np.float16).reshape(4, 6)
+    row = wb.check_stages("softmax", x, math="half").iloc[2]
+    assert eval(reproducing_call(row), {"wb": wb, "x": x}).output_hash == row.output_hash
+
+
+def test_every_operator_is_written_as_it_reads_back():
+    for op in [*wb.operators().values(), wb.Activation("leaky_relu", a=0.3), wb.Dropout(0.1, seed=2**63)]:
+        assert eval(operator_source(op), {"wb": wb}) == op
+
+
+def test_hostile_text_stays_a_literal_in_a_call():
+    for _, row in hostile().assign(schedule='{"a=print(1),b":1}').iterrows():
+        for input_hash in ("", "mine"):
+            call = reproducing_call({**row, "input_hash": input_hash}, name_device=True)
+            assert call.isprintable()
+            assert {node.id for node in ast.walk(ast.parse(call)) if isinstance(node, ast.Name)} <= {
+                "wb",
+                "x",
+                "shader",
+                "model",
+                "feeds",
+            }
+
+
+def test_cards_show_the_facts_and_escape_them():
+    x = np.ones(4, np.float16)
+    card = wb.judge("relu", x, output=-x, input=HOSTILE, device=HOSTILE)._repr_html_()
+    assert "✗ wrong" in card
+    assert "&lt;img" in card
+    assert "<img" not in card
+    assert "Time" not in card
+    assert wb.device().name in wb.check("relu", x)._repr_html_()
+    assert ("software rendering" in wb.device()._repr_html_()) == wb.device().software
+    assert "0.25" in wb.Dropout(0.25)._repr_html_()
+    assert all(label in op._repr_html_() for label, op in wb.operators().items())
+
+
+def test_csv_text_is_never_a_formula_and_numbers_stay_numbers():
+    names = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", 'µs, "quoted"\n=1', "plain"]
+    table = swept().head(len(names)).assign(input=names, max_abs=-0.1, **{"=mine": pd.Categorical(["=2"] * len(names))})
+    with write_csv(table, "new/table.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["input"] for row in rows] == [f"'{name}" for name in names[:-2]] + names[-2:]
+    assert {(row["max_abs"], row["'=mine"]) for row in rows} == {("-0.1", "'=2")}
+    assert [float(row["max_ulp"]) for row in rows] == table.max_ulp.tolist()
+
+
+def test_numbers_are_short_and_true():
+    values = [0, -0.0, 0.49781, 2047.2, 99999.9, 1.68e7, -2.5e-9, np.inf, np.nan]
+    assert list(map(number, values)) == ["0", "0", "0.498", "2,047", "1e5", "1.68e7", "−2.5e−9", "∞", "—"]
+    assert list(map(duration, [12.34, 999.9, 2.5e6])) == ["12.3 µs", "1 ms", "2.5 s"]
