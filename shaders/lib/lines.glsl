@@ -12,6 +12,9 @@ uint group;  // the same for all invocations of a work group
 uint line, tile;
 uint begin, count;  // the flat index of the tile's first element, and its length
 bvec4 real;  // false for spare invocations, which redo the last tile and write nothing
+{% if across and subgroup %}
+bool has_left, has_right;  // whether the invocations on either side have the columns on either side
+{% endif %}
 
 void locate(uint job) {
     uint jobs = box_size.x * box_size.y * box_size.z;
@@ -19,6 +22,10 @@ void locate(uint job) {
     job = min(job, jobs - 1u);
 {% if across %}
     uint column = (box_first.x + job % box_size.x) * 4u;
+{% if subgroup %}
+    has_left = SLOT > 0u && job % box_size.x > 0u;
+    has_right = SLOT + 1u < SLOTS && job % box_size.x + 1u < box_size.x;
+{% endif %}
     job /= box_size.x;
     real = both(real, {{ "lessThan(column + uvec4(0u, 1u, 2u, 3u), uvec4(inner))" if unaligned else "bvec4(true)" }});
 {% endif %}
@@ -52,7 +59,7 @@ vec4 shifted(vec4 a, vec4 b, uint by) {
     return by == 0u ? a : by == 1u ? vec4(a.yzw, b.x) : by == 2u ? vec4(a.zw, b.xy) : vec4(a.w, b.xyz);
 }
 bvec4 in_quad(uint quad, uint index, bvec4 wanted) {
-    uint columns = uint(dot(vec4(wanted), vec4(1.0)));
+    uint columns = wanted.w ? 4u : wanted.z ? 3u : wanted.y ? 2u : wanted.x ? 1u : 0u;
     return lessThan(elements_of(quad) - index, uvec4(columns));
 }
 
@@ -65,9 +72,18 @@ vec4 read_place(uint place, bvec4 wanted) {
 
 void write_place(uint place, vec4 y, bvec4 wanted) {
     uint index = index_at(place), quad = index >> 2;
+    bvec4 first = in_quad(quad, index, wanted), second = in_quad(quad + 1u, index, wanted);
     y = shifted(y, y, (4u - index) & 3u);
-    write_output(quad, y, in_quad(quad, index, wanted));
-    write_output(quad + 1u, y, in_quad(quad + 1u, index, wanted));
+{% if subgroup %}
+    // A quad that two neighbours share is stored whole by the one on the right.
+    bvec4 lefts = both(lessThan(elements_of(quad), uvec4(index)), bvec4(has_left && wanted.x));
+    vec4 left = subgroupShuffle(y, (gl_SubgroupInvocationID - 1u) % {{ subgroup }}u);
+    write_output(quad, mix(y, left, lefts), notEqual(uvec4(first) | uvec4(lefts), uvec4(0u)));
+    if (!has_right) write_output(quad + 1u, y, second);
+{% else %}
+    write_output(quad, y, first);
+    write_output(quad + 1u, y, second);
+{% endif %}
 }
 {% endif %}
 {% else %}

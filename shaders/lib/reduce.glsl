@@ -19,19 +19,20 @@ void synchronize() {
     memoryBarrierShared();
     barrier();
 }
-{% if lanes > 1 and not subgroup %}
+{% set shuffles = 0 if across else subgroup %}
+{% if lanes > 1 and not shuffles %}
 
 const uint LANE_STRIDE = {{ "SLOTS" if across else "1u" }};
 shared highp {{ "vec4" if across else "vec2" }} scratch[LOCAL_SIZE];
 {% endif %}
 {% macro over_lanes(name, join, type) %}
-{% set teams = lanes // subgroup if subgroup else 0 %}
+{% set teams = lanes // shuffles if shuffles else 0 %}
 
 {% if teams > 1 %}
 shared highp {{ type }} {{ name }}_scratch[{{ local_size // subgroup }}];
 {% endif %}
 highp {{ type }} {{ name }}(highp {{ type }} value) {
-{% if subgroup %}
+{% if shuffles %}
 {% for reach in (1, 2, 4, 8, 16, 32, 64) if reach < lanes and reach < subgroup %}
     value = {{ join }}(value, subgroupShuffleXor(value, {{ reach }}u));
 {% endfor %}

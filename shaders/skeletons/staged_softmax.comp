@@ -12,7 +12,7 @@ void main() {
     uvec4 index = min(elements_of(quad), element_count - 1u);
     uvec4 line = index / (line_length * inner) * inner + index % inner;
     vec4 factor;
-    for (int i = 0; i < 4; ++i) factor[i] = element_factor(line[i]);
+    for (int i = 0; i < 4; ++i) factor[i] = element_sum(line_count + line[i]);
     store_out0(quad, R(load_tmp(quad) {{ "-" if "log" in row.flags else "*" }} factor), lessThan(elements_of(quad), uvec4(element_count)));
 }
 {% else %}
@@ -41,7 +41,8 @@ void main() {
     if (reports) {
         store_sum(line >> 2, total(sums) / TERM_SCALE, only(line));
         // The sum's logarithm or reciprocal. Near 1, the rounded sum no longer holds the logarithm's digits.
-        store_factor(line >> 2, row_summary(sums, anchor)[1]{{ "" if "log" in row.flags else " * TERM_SCALE" }}, only(line));
+        uint second = line_count + line;
+        store_sum(second >> 2, row_summary(sums, anchor)[1]{{ "" if "log" in row.flags else " * TERM_SCALE" }}, only(second));
     }
 {% endif %}
 }

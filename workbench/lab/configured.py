@@ -31,6 +31,8 @@ class Kernel:
         # A staged plan owns its intermediates, so that they can be read. Other temporaries are borrowed for each run.
         kept = {name: spec for name, spec in self.plan.temporaries.items() if options.staged and name in _STAGED_NAMES}
         owned = {name: Tensor(spec, self.device) for name, spec in kept.items()}
+        if owned:
+            owned["sum"].spec = owned["peak"].spec  # the rest of its buffer is the plan's own business
         self.intermediates: Mapping[str, Tensor] = {
             public: owned[name] for name, public in _STAGED_NAMES.items() if name in owned
         }

@@ -59,32 +59,47 @@ def _places(length: int, inner: int) -> int:
     return length if inner > 1 else ceil_div(length + 4 - math.gcd(length, 4), 4)
 
 
-def _preferred(options: Options, wide: bool, outer: int, length: int, inner: int) -> _Preference:
-    places, most = _places(length, inner), options.most_invocations
-    if options.target == "software":
-        # Barriers and unrolled code cost far more there than rereading a row from the cache.
-        return _Preference(16, 1, 0, split=places > _MOST_STEPS)
-    if options.target == "mobile":
-        most = min(most, 128)
-    if inner > 1:
-        local_size = min(most, 256)
-        columns = min(next_power_of_two(ceil_div(inner, 4)), 8 if wide else 16)
-        lanes = min(next_power_of_two(ceil_div(places, _MOST_HELD)), max(1, local_size // columns))
-        return _Preference(local_size, lanes, _MOST_HELD, split=places > lanes * _MOST_HELD)
-    if length % 4 and length < 32:
-        lanes = next_power_of_two(ceil_div(length // math.gcd(length, 4), _MOST_HELD))
-        return _Preference(32, lanes, _MOST_HELD, via_shared=True)
+def _for_columns(most: int, wide: bool, length: int, inner: int) -> _Preference:
+    """Neighbouring invocations read neighbouring columns, 128 bytes or more at a time."""
+    local_size = min(most, 256)
+    slots = min(next_power_of_two(ceil_div(inner, 4)), 8 if wide and inner % 4 == 0 else 16)
+    lanes = min(next_power_of_two(ceil_div(length, _MOST_HELD)), max(1, local_size // slots))
+    split = length > lanes * _MOST_HELD
+    return _Preference(local_size, lanes, 4 if split and inner % 4 else _MOST_HELD, split=split)
+
+
+def _for_rows(options: Options, most: int, wide: bool, outer: int, length: int, hungry: bool) -> _Preference:
+    places = _places(length, 1)
+    if length % 4 and length < (20 if wide else 32):
+        quads = length // math.gcd(length, 4)
+        lanes = 1 if quads <= _MOST_HELD else next_power_of_two(ceil_div(quads, 5))
+        return _Preference(32, min(4, lanes), _MOST_HELD, via_shared=True)
     if places <= most * _MOST_HELD:
-        lanes = min(most, next_power_of_two(ceil_div(places, 4)))
-        if length % 4 and lanes > 32:
-            lanes = min(most, next_power_of_two(ceil_div(places, _MOST_HELD)))
-        return _Preference(max(lanes, min(most, 128)), lanes, _MOST_HELD)
+        lanes = next_power_of_two(ceil_div(places, 4))
+        if length % 4:  # masking the two edges costs the same however much each lane holds
+            lanes = max(4, lanes) if lanes <= 32 else next_power_of_two(ceil_div(places, _MOST_HELD))
+        return _Preference(min(most, max(lanes, 128)), min(most, lanes), _MOST_HELD)
     # Half as many invocations get twice the registers each, and spend fewer of them on anything but the row.
     lanes, most_held = most // 2, 25
     most_parked = options.limits.shared_bytes // (16 * lanes) - 1
-    if options.target == "desktop" and outer >= _FEW_ROWS and places <= lanes * (most_held + most_parked):
+    if (
+        options.target == "desktop"
+        and outer >= _FEW_ROWS
+        and not hungry
+        and places <= lanes * (most_held + most_parked)
+    ):
         return _Preference(lanes, lanes, most_held, most_parked)
     return _Preference(min(most, 256), min(most, 256), 4, split=True)
+
+
+def _preferred(options: Options, wide: bool, outer: int, length: int, inner: int, hungry: bool) -> _Preference:
+    if options.target == "software":
+        # Barriers and unrolled code cost far more there than rereading a row from the cache.
+        return _Preference(16, 1, 0, split=_places(length, inner) > _MOST_STEPS)
+    most = min(options.most_invocations, 128 if options.target == "mobile" else 1024)
+    return (
+        _for_columns(most, wide, length, inner) if inner > 1 else _for_rows(options, most, wide, outer, length, hungry)
+    )
 
 
 def subgroup_for(options: Options, local_size: int, lanes: int) -> int:
@@ -108,10 +123,13 @@ def _bundled(options: Options, local_size: int, lanes: int, outer: int, length: 
     return RowLayout(local_size, lanes, held, length, False, True, ragged, subgroup, solid, bundle=bundle)
 
 
-def choose_layout(options: Options, wide: bool, outer: int, length: int, inner: int) -> RowLayout:
-    """The preferred layout, with the schedule's settings applied as far as they can be."""
+def choose_layout(options: Options, wide: bool, outer: int, length: int, inner: int, hungry: bool) -> RowLayout:
+    """The preferred layout, with the schedule's settings applied as far as they can be.
+
+    A `hungry` functor needs so many registers that a very long row is better split than held.
+    """
     asked, limits = options.schedule, options.limits
-    preferred = _preferred(options, wide, outer, length, inner)
+    preferred = _preferred(options, wide, outer, length, inner, hungry)
 
     def setting(name: str, default: Any) -> Any:
         return default if getattr(asked, name) is None else getattr(asked, name)
@@ -142,6 +160,9 @@ def choose_layout(options: Options, wide: bool, outer: int, length: int, inner: 
     solid_steps = min(held + parked, (shortest if across else shortest // 4) // lanes)
     # One software program serves every small size, since compiling there takes longer than most runs.
     unaligned = unaligned or (not held and not across and outer * length < 2**16)
+    subgroup, slots = subgroup_for(options, local_size, 2 if across else lanes), local_size // lanes
+    if across and not (unaligned and subgroup and subgroup % slots == 0):
+        subgroup = 0  # columns shuffle only to pass values sideways, which needs each lane's slots in one subgroup
     return RowLayout(
         local_size,
         lanes,
@@ -150,7 +171,7 @@ def choose_layout(options: Options, wide: bool, outer: int, length: int, inner: 
         across,
         unaligned,
         ragged=unaligned,
-        subgroup=0 if across else subgroup_for(options, local_size, lanes),
+        subgroup=subgroup,
         solid=range(unaligned and not across, solid_steps),
         parked=parked,
         streams=places > lanes * (held + parked),

@@ -94,7 +94,9 @@ _MOST_TILES_PER_LANE = 30_000  # two loops over them stay under llvmpipe's cap
 
 def row_passes(kernel: Kernel, rows: Rows, temporary: Callable[[str, TensorSpec], Operand]) -> list[Pass]:
     outer, length, inner = rows.geometry(kernel.shape)
-    lines = _Lines(kernel, rows, choose_layout(kernel.options, kernel.wide, outer, length, inner), length, inner)
+    hungry = kernel.wide and rows.functor.two_sums and "log" in rows.functor.flags
+    layout = choose_layout(kernel.options, kernel.wide, outer, length, inner, hungry)
+    lines = _Lines(kernel, rows, layout, length, inner)
     wanted, tiles = kernel.elements, lines.tile_count
     # Rounded down, so that a group's rows start on a quad. The window masks the extra ones.
     first_outer = wanted.start // (length * inner) // 4 * 4

@@ -20,7 +20,9 @@ def staged_passes(kernel: Kernel, rows: Rows, temporary: Callable[[str, TensorSp
     if length > lanes * _MOST_STEPS:
         raise ArgumentError(f"The staged plan takes rows of up to {lanes * _MOST_STEPS:,} here. Use the fast plan.")
     reduced = tuple(1 if axis in rows.axes else n for axis, n in enumerate(kernel.shape))
-    peak, total, factor = (temporary(name, TensorSpec(reduced, "float32")) for name in ("peak", "sum", "factor"))
+    peak = temporary("peak", TensorSpec(reduced, "float32"))
+    # The sums, then the factors made from them: GLES promises only four storage blocks.
+    total = temporary("sum", TensorSpec((2, *reduced), "float32"))
     tmp = temporary("tmp", TensorSpec(kernel.shape, "float32"))
 
     def stage(mode: str, reads: list[Operand], writes: list[Operand], invocations: int) -> Pass:
@@ -48,6 +50,6 @@ def staged_passes(kernel: Kernel, rows: Rows, temporary: Callable[[str, TensorSp
 
     return [
         stage("max", [kernel.source], [peak], outer * inner * lanes),
-        stage("shift_exp_sum", [kernel.source, peak], [tmp, total, factor], outer * inner * lanes),
-        stage("norm", [tmp, factor], [kernel.destination], ceil_div(kernel.size, 4)),
+        stage("shift_exp_sum", [kernel.source, peak], [tmp, total], outer * inner * lanes),
+        stage("norm", [tmp, total], [kernel.destination], ceil_div(kernel.size, 4)),
     ]
