@@ -35,12 +35,9 @@ def main() -> None:
     same = [wb.compare(before, after) for before, after in pairs]
     ratios = pd.concat(same).time_ratio
     print(f"{RUNS} runs of {len(runs[0])} cases on {runs[0].device[0]}")
-    print(
-        f"one case's time between runs: {ratios.quantile(0.99):.1f}× at the 99th percentile, {ratios.max():.1f}× at most"
-    )
-    print(
-        f"same sweep: a regression in {sum(found.regression.any() for found in same)} of {len(pairs)} pairs  (target: 0)"
-    )
+    print(f"one case between runs: {ratios.quantile(0.99):.1f}× at the 99th percentile, {ratios.max():.1f}× at most")
+    alarms = sum(found.regression.any() for found in same)
+    print(f"same sweep: a regression in {alarms} of {len(pairs)} pairs  (target: 0)")
     for factor in (1, 1.5, 2, 3):
         caught = sum(wb.compare(before, edited(after, factor)).regression.any() for before, after in pairs)
         print(f"one shader edited, its times scaled by {factor}: in {caught} of {len(pairs)}")

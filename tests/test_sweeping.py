@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import unruly
 
 import workbench as wb
 from workbench.core import limits
@@ -165,6 +166,11 @@ def test_a_case_that_crashes_the_process_becomes_an_error_on_resuming():
     table = wb.load("run", history=True)
     assert table.verdict.tolist() == ["accurate", "error", "accurate"] * 2
     assert "crashed" in table.reason[1]
+
+
+def test_an_isolated_case_that_hangs_times_out():
+    (row,) = wb.sweep(unruly.Hanging(), [unruly.FATAL], "f32", "normal", isolate=True, timeout=0.2).itertuples()
+    assert (row.verdict, row.reason) == ("error", "The driver timed out: it gave no answer in 0.2 s.")
 
 
 def test_a_full_disk_stops_the_sweep_and_keeps_its_rows():

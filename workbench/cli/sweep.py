@@ -1,5 +1,6 @@
 """`workbench sweep`."""
 
+import re
 import shlex
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -26,8 +27,10 @@ def _split(words: list[str] | None) -> list[str] | None:
     return words and [part for word in words for part in word.split(",") if part.strip()]
 
 
-def _seed(text: str) -> int | str:
-    return int(text) if text.strip().isdecimal() and len(text) < 100 else text
+def _seeds(words: list[str] | None) -> list[int | str] | None:
+    """What is not a number stays text, for the grid to refuse."""
+    parts = _split(words)
+    return None if parts is None else [int(part) if re.fullmatch(r"\s*\d{1,20}\s*", part) else part for part in parts]
 
 
 def _inputs(words: list[str] | None) -> Any:
@@ -102,7 +105,7 @@ def sweep(
     settings = read_sweep_file(file) if file else {}
     flags: dict[str, Any] = {"ops": ops, "shapes": shapes, "inputs": _inputs(inputs)}
     flags |= {"dtypes": _split(dtypes), "math": _split(math)}
-    flags |= {"seed": seed and list(map(_seed, _split(seed) or [])), "store": store, "device": device}
+    flags |= {"seed": _seeds(seed), "store": store, "device": device}
     settings |= {key: value for key, value in flags.items() if value is not None}
     if "ops" not in settings:
         raise ArgumentError("Name the operators: --ops softmax gelu, or ops = [...] in a sweep file.")

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from workbench.cli.shader_settings import shader_from
 from workbench.core.errors import ArgumentError, unknown
 from workbench.core.limits import MAX_SWEEP_FILE_BYTES
 from workbench.core.spec import Array
+from workbench.lab.case import BUILT_IN
 from workbench.store.arrays import load_arrays
 
 AXES = ("ops", "shapes", "dtypes", "inputs", "math", "shaders", "seed")
@@ -36,13 +38,17 @@ def _arrays_in(entry: Any, folder: Path) -> dict[str, Array]:
     return {member: arrays[member]}
 
 
+def _one_array(entry: Any, folder: Path) -> Array:
+    (name, array), *others = _arrays_in(entry, folder).items()
+    if others:
+        raise ArgumentError(f"{entry} holds several arrays. List each in the operator's order, as in {entry}:{name}.")
+    return array
+
+
 def resolve_inputs(inputs: Any, folder: Path) -> Any:
     """Patterns stay as they are, and files become arrays by name. A table's entry lists one case's inputs."""
     if isinstance(inputs, Mapping):
-        return {
-            name: tuple(array for entry in _listed(files) for array in _arrays_in(entry, folder).values())
-            for name, files in inputs.items()
-        }
+        return {name: tuple(_one_array(entry, folder) for entry in _listed(files)) for name, files in inputs.items()}
     entries = _listed(inputs)
     if not any(map(_names_a_file, entries)):
         return inputs
@@ -60,6 +66,9 @@ def resolve_inputs(inputs: Any, folder: Path) -> Any:
 def _setting(key: str, value: Any, folder: Path) -> Any:
     if key == "inputs":
         return resolve_inputs(value, folder)
+    if key == "shaders":
+        built_in = BUILT_IN, {"name": BUILT_IN}
+        return [None if entry in built_in else shader_from(entry, folder) for entry in _listed(value)]
     if key == "shapes" and not all(isinstance(entry, str | list) for entry in _listed(value)):
         raise ArgumentError(f'{value} could be one shape or several. Quote each shape, as in ["8x1000", "64"].')
     if key in ("store", "device") and not (isinstance(value, str) or (key == "device" and isinstance(value, int))):

@@ -14,7 +14,7 @@ from workbench.gl import discovery
 from workbench.gl.context import Device
 from workbench.lab import containment
 from workbench.lab.case import Case, Given
-from workbench.lab.resuming import Setting, current_shader_hash, setting_of
+from workbench.lab.resuming import Setting, setting_of, shader_hasher
 
 Choice = str | int | None
 
@@ -43,8 +43,7 @@ def hold(given: Given) -> Given:
 
 
 def shader_hashes(cases: list[Case], choice: Choice) -> list[str]:
-    device = discovery.device(choice)
-    return [current_shader_hash(case, device) for case in cases]
+    return list(map(shader_hasher(discovery.device(choice)), cases))
 
 
 def run_case(case: Case, given: Given | None, choice: Choice, isolate: bool, timeout: float) -> Record:

@@ -19,7 +19,7 @@ def run_case(case: Case, device: Device, isolate: bool, timeout: float) -> Recor
     if case.shader or not isolate:
         return evaluate(case, device).record
     try:
-        return isolated(device, timeout, _record, case, device.target)
+        return isolated(device, timeout, _record, case, device.target, patience=timeout)
     except DeviceError as error:
         columns = case.describe() | describe_device(device)
         return Record(**columns, shader_hash=current_shader_hash(case, device), reason=str(error))

@@ -11,7 +11,7 @@ from workbench.core.patterns import PATTERNS, parse_pattern
 from workbench.core.spec import DTYPES, Shape, parse_dtype, parse_math, parse_shapes
 from workbench.lab.case import Case, Given
 from workbench.lab.checking import math_for, parse_seed
-from workbench.lab.shader import Shader
+from workbench.lab.shader import Shader, distinctly_named
 from workbench.ops.base import Operator
 from workbench.ops.catalogue import parse_operator
 
@@ -87,10 +87,7 @@ class Grid:
         if isinstance(shapes, tuple) and all(hasattr(length, "__index__") for length in shapes):  # one bare shape
             shapes = [shapes]
         entries = None if shapes is None else _axis("shapes", shapes, parse_shapes)
-        chosen = _axis("shaders", shaders, _shader)
-        names = [shader.name for shader in chosen if shader]
-        if len(set(names)) < len(names):
-            raise ArgumentError(f"The shaders' names must differ, and they are {names}. Set name= on each.")
+        chosen = distinctly_named(_axis("shaders", shaders, _shader))
         modes = None if math is None else _axis("math", math, parse_math)
         asked = None if dtypes is None else _axis("dtypes", dtypes, parse_dtype)
         kernels = {op: _kernels([shader or op.shader for shader in chosen], asked, modes) for op in operators}

@@ -1,7 +1,9 @@
 """Decides which stored rows still answer a case, and keeps the new ones."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +20,7 @@ from workbench.store.reading import read_store
 from workbench.store.writing import Writer, recover
 
 _BATCH = 512
+_REMEMBERED_PLANS = 8192
 
 Setting = Mapping[str, Any]  # the columns that say where a case runs and with which code
 
@@ -38,6 +41,12 @@ def current_shader_hash(case: Case, device: Device) -> str:
         return shader_hash(plan_of(case, device))
     except WorkbenchError:
         return ""
+
+
+def shader_hasher(device: Device) -> Callable[[Case], str]:
+    """`current_shader_hash` for one sweep. It plans once for all the cases that differ only in their values."""
+    cached = lru_cache(_REMEMBERED_PLANS)(partial(current_shader_hash, device=device))
+    return lambda case: cached(replace(case, input="", seed=0, given=None))
 
 
 def answers(row: Record | None, shader_hash_now: str) -> bool:

@@ -16,7 +16,7 @@ from workbench.gl import discovery
 from workbench.lab.containment import run_case
 from workbench.lab.grid import Grid
 from workbench.lab.result import table
-from workbench.lab.resuming import Ledger, answers, batches, current_shader_hash, setting_of
+from workbench.lab.resuming import Ledger, answers, batches, setting_of, shader_hasher
 
 if TYPE_CHECKING:
     from workbench.lab.cluster import Cluster
@@ -37,11 +37,11 @@ def records(
 ) -> Rows:
     """Each case's row in the grid's order, from the store or as it finishes. Closing the iterator cancels the rest."""
     opened = discovery.device(device)
-    setting = setting_of(opened)
+    setting, shader_hash = setting_of(opened), shader_hasher(opened)
     with Ledger(store) as ledger:
         for cases in batches(grid):
             for case, earlier in zip(cases, ledger.earlier(cases, setting), strict=True):
-                if earlier and answers(earlier, current_shader_hash(case, opened)):
+                if earlier and answers(earlier, shader_hash(case)):
                     yield earlier
                     continue
                 suspect = ledger.may_crash(case, earlier)
