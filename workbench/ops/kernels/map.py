@@ -3,17 +3,18 @@
 from workbench.core.plan import Pass
 from workbench.ops.kernels.kernel import Box, Kernel, ceil_div, halves
 
-_SOFTWARE_ROUNDS = 16  # a software driver pays for each invocation that it starts, so each does more
+_SOFTWARE_ROUNDS = 64  # a software driver pays for each invocation that it starts, so each does more
 
 
 def map_passes(kernel: Kernel) -> list[Pass]:
     options, wanted = kernel.options, kernel.elements
     software = options.target == "software"
-    local_size = options.local_size(64 if software else 128)
-    held = options.schedule.held or (1 if software else 2 if kernel.wide else 4)
+    local_size = options.local_size(8 if software else 128)  # llvmpipe runs 8 invocations at a time
+    # One short software program serves every small size, since compiling there takes longer than those runs.
+    small = software and kernel.size < 2**19
+    held = options.schedule.held or (1 if small else 2 if kernel.wide and not software else 4)
     rounds = _SOFTWARE_ROUNDS if software else 1
-    # One software program serves every size, since compiling there takes longer than most runs.
-    ragged = kernel.size % 4 != 0 or (software and kernel.size < 2**16)
+    ragged = kernel.size % 4 != 0 or small
 
     def elements(box: Box) -> range:
         return range(box[0].start * 4, min(kernel.size, box[0].stop * 4))

@@ -95,7 +95,9 @@ def _for_rows(options: Options, most: int, wide: bool, outer: int, length: int, 
 def _preferred(options: Options, wide: bool, outer: int, length: int, inner: int, hungry: bool) -> _Preference:
     if options.target == "software":
         # Barriers and unrolled code cost far more there than rereading a row from the cache.
-        return _Preference(16, 1, 0, split=_places(length, inner) > _MOST_STEPS)
+        places = _places(length, inner)
+        worth_compiling = places <= 4 and outer * length * inner >= 2**19
+        return _Preference(16, 1, places if worth_compiling else 0, split=places > _MOST_STEPS)
     most = min(options.most_invocations, 128 if options.target == "mobile" else 1024)
     return (
         _for_columns(most, wide, length, inner) if inner > 1 else _for_rows(options, most, wide, outer, length, hungry)
