@@ -4,7 +4,11 @@
 
 // {{ read.port }}, broadcast. Each run of axes has its length in the output and its stride in {{ read.port }}.
 {% for run in range(read.runs) %}
+{% if read.fixed %}
+const uvec2 {{ read.port }}_run{{ run }} = uvec2({{ read.fixed[run] | join("u, ") }}u);
+{% else %}
 uniform uvec2 {{ read.port }}_run{{ run }};
+{% endif %}
 {% endfor %}
 
 uint index_in_{{ read.port }}(uint index) {

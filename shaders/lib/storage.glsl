@@ -23,11 +23,29 @@ bvec4 in_window(uint quad) {
 {% set name, packed = port.name, port.dtype == "float16" %}
 {% set quad = name ~ "_data[quad - " ~ name ~ "_first]" %}
 
-layout(std430, binding = {{ loop.index0 }}) {{ "" if port.writes else "readonly " }}buffer Block_{{ name }} { highp {{ "uvec2" if packed else "vec4" }} {{ name }}_data[]; };
+{% set item = ("uint" if packed else "float") if port.gathered else ("uvec2" if packed else "vec4") %}
+layout(std430, binding = {{ loop.index0 }}) {{ "" if port.writes else "readonly " }}buffer Block_{{ name }} { highp {{ item }} {{ name }}_data[]; };
 uniform uint {{ name }}_first;  // the quad at which the bound range starts
+{% if port.gathered %}
+{# Declared as scalars: picking a component of a vector by a variable compiles to branches on NVIDIA. #}
+
+highp float element_{{ name }}(uint index) {
+{% if packed %}
+    highp float value = unpackHalf2x16({{ name }}_data[(index >> 1) - 2u * {{ name }}_first] >> (16u * (index & 1u))).x;
+    return value;
+{% else %}
+    return {{ name }}_data[index - 4u * {{ name }}_first];
+{% endif %}
+}
+{% endif %}
 {% if not port.writes %}
 
 highp vec4 load_{{ name }}(uint quad) {
+{% if port.gathered %}
+{% set width = 2 if packed else 4 %}
+    uint at = {{ width }}u * (quad - {{ name }}_first);
+{% set quad %}{{ "uvec2" if packed else "vec4" }}({% for i in range(width) %}{{ name }}_data[at + {{ i }}u]{{ ", " if not loop.last else "" }}{% endfor %}){% endset %}
+{% endif %}
 {% if packed %}
     uvec2 words = {{ quad }};
     highp vec2 low = unpackHalf2x16(words.x), high = unpackHalf2x16(words.y);
@@ -36,18 +54,6 @@ highp vec4 load_{{ name }}(uint quad) {
     return {{ quad }};
 {% endif %}
 }
-{% if port.gathered %}
-
-highp float element_{{ name }}(uint index) {
-    uint quad = index >> 2;
-{% if packed %}
-    highp float value = unpackHalf2x16({{ quad }}[(index >> 1) & 1u] >> (16u * (index & 1u))).x;
-    return value;
-{% else %}
-    return {{ quad }}[index & 3u];
-{% endif %}
-}
-{% endif %}
 {% else %}
 {% if packed and target == "mobile" %}
 {{ use("lib/round_to_half.glsl") }}

@@ -1,6 +1,7 @@
 """The `workbench` command. Each command lives in its own module, which loads only when it is called."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError
@@ -31,6 +32,7 @@ for order, (name, summary) in enumerate(_COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exits with 0 for ok, 1 for a wrong result or a regression, and 2 for anything else."""
+    warnings.formatwarning = lambda message, *_, **__: f"workbench: {message}\n"
     try:
         return int(app(arguments, exit_on_error=False, result_action="return_value") or 0)
     except CycloptsError:

@@ -81,8 +81,7 @@ class RMSNorm(Operator):
 
     def mean_of(self, x: Range, shared: bool = False) -> Range:
         axes = self.row_axes(x.low.shape)
-        mean = x.sum(axes, shared=shared) / float(math.prod(x.low.shape[axes[0] :]))
-        return x.arithmetic.pinned(mean) if shared else mean
+        return x.sum(axes, shared=shared) / float(math.prod(x.low.shape[axes[0] :]))
 
     def inverse_deviation_of(self, variance: Range) -> Range:
         total = variance.maximum(0.0) + f32(self.epsilon)
@@ -149,22 +148,16 @@ class LayerNorm(RMSNorm):
         terms = (np.abs(x) + self.mean(np.abs(x))) * self.inverse_deviation(self.deviations(x))
         return np.asarray(self._affine(terms, [np.abs(other) for other in others]))
 
-    def variances_of(self, x: Range) -> tuple[Range, list[Range]]:
-        """The mean, and the variance by two passes and by E[x²] - E[x]²."""
-        mean = self.mean_of(x)
-        return mean, [self.mean_of((x - mean).square()), self.mean_of(x.square()) - mean.square()]
+    def inverse_deviations_of(self, x: Range, mean: Range) -> list[Range]:
+        """From the variance in two passes, and as E[x²] - E[x]²."""
+        variances = self.mean_of((x - mean).square(), True), self.mean_of(x.square(), True) - mean.square()
+        return [self.inverse_deviation_of(variance) for variance in variances]
 
     def formulas(self, x: Range, *others: Range) -> Sequence[Range]:
-        mean, variances = self.variances_of(x)
-        # A variance that is further off than this takes the row past the ceiling.
-        exact = self.mean(np.square(self.deviations((x.low + x.high) / 2)))
-        usable = [
-            variance.monotone(lambda v: np.clip(v, 0.8 * exact - f32(self.epsilon), np.inf)) for variance in variances
-        ]
-        factors = [x.arithmetic.pinned(self.inverse_deviation_of(variance)) for variance in usable]
-        return [self._affine((x - mean) * factor, others) for factor in factors] + [
-            self._affine(x * factors[0] - mean * factors[0], others)
-        ]
+        mean = self.mean_of(x)
+        two_pass, one_pass = self.inverse_deviations_of(x, mean)
+        normalised = (x - mean) * two_pass, (x - mean) * one_pass, x * two_pass - mean * two_pass
+        return [self._affine(y, others) for y in normalised]
 
     @property
     def side_operators(self) -> tuple[Operator, ...]:
@@ -222,4 +215,4 @@ class _InverseDeviation(_Mean):
         return self.exact(x)
 
     def formulas(self, x: Range) -> Sequence[Range]:
-        return [self.norm.inverse_deviation_of(variance) for variance in self.norm.variances_of(x)[1]]
+        return self.norm.inverse_deviations_of(x, self.norm.mean_of(x))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.core.errors import DeviceError
@@ -98,7 +98,9 @@ class Kernel:
     def accesses(self, elements: range, ragged: bool, writes: bool = True) -> list[Access]:
         """What the stages touch while the skeleton covers `elements`. `ragged`: it stores parts of quads."""
         found = [
-            Access(read, elements) if read.spec.size == self.size else Access(read, gathered=True)
+            Access(read, elements)
+            if read.spec.size == self.size
+            else Access(read, gathered=describe_broadcast(read, self.shape)[0].access != "quad")
             for read in self._reads(writes)
         ]
         if writes:
@@ -123,7 +125,8 @@ class Kernel:
             if read.spec.size != self.size:
                 broadcast, runs = describe_broadcast(read, self.shape)
                 uniforms |= {f"{read.name}_run{number}": run for number, run in enumerate(runs)}
-                broadcasts.append(broadcast)
+                software = self.options.target == "software"  # where compiling for each shape would cost more
+                broadcasts.append(broadcast if software else replace(broadcast, fixed=tuple(runs)))
         defines = {
             "before": tuple(calls[: len(self.before)]),
             "after": tuple(calls[len(self.before) :]),

@@ -3,7 +3,7 @@
 import json
 import math
 import operator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.core.errors import ArgumentError
@@ -52,7 +52,7 @@ class Schedule:
 
     def __str__(self) -> str:
         """The settings that are not None, as JSON; empty for the default schedule."""
-        chosen = {name: value for name, value in asdict(self).items() if value is not None}
+        chosen = {name: value for name, value in vars(self).items() if value is not None}
         return json.dumps(chosen, separators=(",", ":")) if chosen else ""
 
 

@@ -98,6 +98,7 @@ class Broadcast:
     port: str
     runs: int
     access: Literal["quad", "splat", "elements"]
+    fixed: tuple[tuple[int, int], ...] = ()  # the runs as constants, which turns divisions into multiplications
 
 
 def glsl_type(value: Uniform) -> str:
