@@ -49,7 +49,9 @@ class Arithmetic:
         if isinstance(x, Range):
             return Range(x.low, x.high, self)
         x = np.asarray(x, np.float64)
-        inexact = x.astype("f2" if self.format is F16 else "f4") != x
+        inexact = (F16.nearest(x) if self.format is F16 else x.astype(np.float32)) != x
+        if self.format is F16:
+            inexact |= np.abs(x) > F16.largest
         return self.rounded(x, x, ulps=inexact if inexact.any() else 0.0)
 
     def rounded(self, low: Array, high: Array, ulps: Array | float = 1.0, absolute: Array | float = 0.0) -> "Range":
@@ -91,16 +93,18 @@ class Arithmetic:
         return losable
 
     def shared_sum(self, low: Array, high: Array, magnitude: Array, terms: int, losable: Array | None) -> "Range":
-        """A sum that every element of its row is then scaled or shifted by. Held at one end if pinned."""
-        growth = _growth(terms, self.sums.eps)
-        error = np.minimum(growth, _SHARED_LIMIT) * magnitude
-        if losable is not None:
-            error = np.fmin(error, losable * (1 + 2 * growth))
-        # A sum that has overflowed leaves nothing of its row, so the range is that of the finite sums.
-        total = Arithmetic(replace(self.format, largest=np.inf), self.sums).rounded(low - error, high + error)
-        return self.pinned(total)
+        """A sum that every element of its row is then scaled or shifted by. Held at one end if pinned.
 
-    def pinned(self, total: "Range") -> "Range":
+        `losable` totals the method of that name over the terms, and is None if some may be negative.
+        """
+        growth = _growth(terms, self.sums.eps)
+        relative = np.minimum(growth, _SHARED_LIMIT)
+        under = over = relative * magnitude
+        if losable is not None:
+            over = np.fmin(over, losable * (1 + 2 * growth))
+            under = np.fmin(over, relative * low)
+        # A sum that has overflowed leaves nothing of its row, so the range is that of the finite sums.
+        total = Arithmetic(replace(self.format, largest=np.inf), self.sums).rounded(low - under, high + over)
         low, high = total.high if self.pin == "high" else total.low, total.low if self.pin == "low" else total.high
         return Range(low, high, self)
 

@@ -19,12 +19,19 @@ class Format:
     accurate_ulps: float
     may_flush: bool  # whether a stored subnormal may count as zero
 
-    def ulp(self, magnitude: Array) -> Array:
+    def ulp(self, magnitude: Array, all_normal: bool = False) -> Array:
         """The spacing of this format at each float64 value; past its range, the spacing at its largest value."""
         binade = np.asarray(np.asarray(magnitude).view(np.uint64) & _EXPONENT_BITS).view(np.float64)
-        binade.clip(self.tiny, self.largest / (2 - self.eps), out=binade)
+        if not all_normal:
+            binade.clip(self.tiny, self.largest / (2 - self.eps), out=binade)
         binade *= self.eps
         return binade
+
+    def nearest(self, x: Array) -> Array:
+        """Float64 values rounded to this format's spacing, but not its range. numpy's cast crawls on subnormals."""
+        ulp = self.ulp(x)
+        rounded: Array = np.rint(x / ulp) * ulp
+        return rounded
 
     @property
     def overflow(self) -> float:
@@ -37,16 +44,19 @@ F32 = Format(eps=2.0**-23, tiny=2.0**-126, largest=float(np.finfo("f4").max), ac
 FORMATS = {"float16": F16, "float32": F32}
 
 
-def distance(output: Array, reference: Array, storage: Format) -> Array:
-    """|output - reference|, with the rules for infinity, NaN and flushed subnormals. Never NaN."""
+def distance(output: Array, reference: Array, storage: Format, all_normal: bool = False) -> Array:
+    """|output - reference|, with the rules for infinity, NaN and flushed subnormals. Never NaN.
+
+    `all_normal` promises that every reference is a normal number of `storage`, and saves looking.
+    """
     gap: Array = output - reference
     np.abs(gap, out=gap)
     largest = gap.max()
     if largest == 0:
         return gap
-    if storage.may_flush and (zero := output == 0).any():
+    if storage.may_flush and not all_normal and (zero := output == 0).any():
         zero &= gap < 2 * storage.tiny
-        np.subtract(gap, gap.clip(0, storage.tiny), out=gap, where=zero)
+        gap -= gap.clip(0, storage.tiny) * zero
     if not np.isfinite(largest):
         if (infinite := np.isinf(output)).any():
             # An infinity stands for every value that rounds to it.

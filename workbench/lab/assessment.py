@@ -2,16 +2,16 @@
 
 import time
 from dataclasses import dataclass, field
-from math import inf, sqrt
+from math import gcd, inf, sqrt
 
 import numpy as np
 
 from workbench.core.blocks import Block, in_parallel, positions
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.core.ulp import F32, FORMATS, distance
-from workbench.lab.permission import Permission, unexplained_by_exact_sums
+from workbench.lab.permission import Permission
+from workbench.lab.softmax_shortcut import factor_limits, has_shortcut, permitted_with_exact_sum, surely_permitted
 from workbench.ops.base import Operator
-from workbench.ops.families import Normalizer
 
 # glibc hands large blocks back to the system as they are freed, until it has seen a larger one go. Without this,
 # every temporary of every block would be paid for in page faults.
@@ -61,8 +61,9 @@ class Tally:
         for name in ("max_ulp", "max_abs", "max_rel", "max_cast_gap"):
             setattr(self, name, max(getattr(self, name), getattr(other, name)))
         for name in ("worst_inaccurate", "worst_wrong", "swallowed"):
-            found = filter(None, (getattr(self, name), getattr(other, name)))
-            setattr(self, name, max(found, key=lambda element: element.ulps, default=None))
+            own, new = getattr(self, name), getattr(other, name)
+            if new and (not own or new.ulps > own.ulps):
+                setattr(self, name, new)
 
     @property
     def error_vs_f32(self) -> float:
@@ -84,6 +85,7 @@ class Measured:
     ulps: Array
     reference_s: float
     max_ulp: float
+    size: Array | None  # |reference|, if all of it is in the normal range: most special rules then do not apply
 
     def element(self, among: Array | None = None, why: str = "") -> Element:
         """The worst element, or the worst of those `among`."""
@@ -93,6 +95,16 @@ class Measured:
             int(part.start + i if isinstance(part, slice) else part[i]) for part, i in zip(self.block, at, strict=True)
         )
         return Element(index, float(self.output[at]), float(self.reference[at]), float(self.ulps[at]), why)
+
+
+def _spread(values: Array, shape: Shape) -> Array:
+    return values if np.shape(values) == shape else np.broadcast_to(values, shape)
+
+
+def _sum_of_squares(values: Array) -> float:
+    """BLAS is quickest, but on long vectors it starts threads of its own."""
+    rows = values.reshape(-1, gcd(values.size, 4096))
+    return float(np.vecdot(rows, rows).sum() if rows.shape[1] >= 64 else np.einsum("ij,ij", rows, rows))
 
 
 @dataclass
@@ -129,18 +141,31 @@ class Assessment:
         started = time.perf_counter()
         operands = self.op.operands(self.inputs, block)
         output = self.output[block].astype(np.float64)
-        reference = np.broadcast_to(self.op.exact(*operands), output.shape)
+        reference = _spread(self.op.exact(*operands), output.shape)
         reference_s = time.perf_counter() - started
-        magnitude = self.op.magnitude(*operands)
-        ulp = self.storage.ulp(reference if magnitude is None else np.broadcast_to(magnitude, output.shape))
-        gap = distance(output, reference, self.storage)
+        size, magnitude = self._normal_size(reference), self.op.magnitude(*operands)
+        all_normal = size is not None
+        if magnitude is None:
+            ulp = self.storage.ulp(reference, all_normal)
+        else:
+            ulp = self.storage.ulp(_spread(magnitude, output.shape))
+        gap = distance(output, reference, self.storage, all_normal)
         ulps = gap / ulp
         if (max_ulp := float(ulps.max())) > self.storage.accurate_ulps:
             for other in self.op.other_references(self.storage, *operands):
                 gap = np.minimum(gap, distance(output, other, self.storage))
                 ulps = gap / ulp
                 max_ulp = float(ulps.max())
-        return Measured(block, operands, output, reference, gap, ulp, ulps, reference_s, max_ulp)
+        return Measured(block, operands, output, reference, gap, ulp, ulps, reference_s, max_ulp, size)
+
+    def _normal_size(self, reference: Array) -> Array | None:
+        tiny, largest = self.storage.tiny, self.storage.largest
+        if (least := reference.min()) >= tiny:
+            return reference if reference.max() <= largest else None
+        if not -largest <= least <= -tiny:
+            return None
+        size = np.abs(reference)
+        return size if size.min() >= tiny and size.max() <= largest else None
 
     def tally_errors(self, found: Measured) -> Tally:
         """The part of a tally that decides the verdict. It zeroes the error of swallowed NaNs in `found`."""
@@ -151,10 +176,9 @@ class Assessment:
             tally.max_ulp = float(found.ulps.max())
         if tally.max_ulp:
             tally.total_ulps = float(found.ulps.sum())
-        if tally.max_ulp > self.storage.accurate_ulps:
-            self._tally_inaccurate(found, tally)
+        doubtful = tally.max_ulp > self.storage.accurate_ulps and self._tally_inaccurate(found, tally)
         # Rows of accurate F32 elements cannot break an invariant; in F16, one ULP can be all that there is.
-        if tally.worst_inaccurate or not self.storage.may_flush:
+        if doubtful or not self.storage.may_flush:
             broken = self.op.broken_rows(found.reference, found.output, self._dtype)
             if broken and not tally.worst_wrong:
                 self.blame_rows(found, *broken, tally)
@@ -170,24 +194,30 @@ class Assessment:
         found = self.measure(block)
         tally = self.tally_errors(found)
         tally.max_abs = float(found.gap.max())
-        # Below the normal range an error is relative to that range, or every underflow would read as 100%.
-        size = np.abs(found.reference)
-        size.clip(self.storage.tiny, self.storage.largest, out=size)
-        tally.max_rel = float(np.fmax.reduce(np.divide(found.gap, size, out=size), axis=None, initial=0))
-        self._tally_cast(found, tally)
+        size = found.size
+        if size is None:
+            # Below the normal range an error is relative to that range, or every underflow would read as 100%.
+            size = np.abs(found.reference).clip(self.storage.tiny, self.storage.largest)
+        relative = np.divide(found.gap, size, out=found.ulp)  # done with, and still in the cache
+        tally.max_rel = float(np.fmax.reduce(relative, axis=None, initial=0))
+        tally.max_cast_gap, tally.finite = tally.max_abs, size.size
+        if self.uncast is None and found.size is not None and tally.max_rel < 1e-3:
+            tally.squares = _sum_of_squares(size)  # nothing can have overflowed or vanished
+        else:
+            self._tally_cast(found, tally)
         return tally
 
     def _tally_cast(self, found: Measured, tally: Tally) -> None:
         """The cost of the dtype: the output against the reference on the values that the user had."""
-        output, reference, tally.max_cast_gap = found.output, found.reference, tally.max_abs
+        output, reference = found.output, found.reference
         if self.uncast is not None:
-            reference = np.broadcast_to(self.op.exact(*self.op.operands(self.uncast, found.block)), output.shape)
-        tally.squares, tally.finite = float(np.einsum("i,i", reference.ravel(), reference.ravel())), reference.size
+            reference = _spread(self.op.exact(*self.op.operands(self.uncast, found.block)), output.shape)
+        tally.squares = _sum_of_squares(reference)
         suspect = not (tally.squares < F32.largest and -inf < output.min() and output.max() < inf)
         if suspect:
             finite = np.abs(reference) <= F32.largest
             output, reference = output[finite], reference[finite]
-            tally.squares, tally.finite = float(np.square(reference).sum()), reference.size
+            tally.squares, tally.finite = _sum_of_squares(reference), reference.size
             tally.overflowed = int(np.count_nonzero(~np.isfinite(output)))
         if suspect or self.uncast is not None:
             tally.max_cast_gap = inf if tally.overflowed else float(np.abs(output - reference).max(initial=0))
@@ -210,14 +240,16 @@ class Assessment:
     def permission(self, found: Measured) -> Permission:
         return Permission.derive(self.op, found.operands, self.math)
 
-    def unexplained(self, found: Measured, inaccurate: Array) -> Array:
-        """Those of the `inaccurate` elements that need their full bounds."""
-        if not isinstance(self.op, Normalizer):
-            return inaccurate
-        x = found.operands[0]
-        return unexplained_by_exact_sums(
-            self.op, x, self.op.summary(x), found.output, inaccurate, self.math, self.storage
-        )
+    def cleared_rows(self, found: Measured, inaccurate: Array) -> Array:
+        """Rows that are known to be permitted without their full bounds."""
+        if not has_shortcut(op := self.op, self.math, self.storage):
+            return np.zeros((), bool)
+        (x,), relative = found.operands, found.ulps  # in the normal range, an error in ULPs is at least that in eps
+        if found.size is None:
+            relative = found.gap * inaccurate / ((found.reference + 1e-300) * F32.eps)
+        if (cleared := permitted_with_exact_sum(op, x, relative)).all():
+            return cleared
+        return surely_permitted(factor_limits(op, x, op.peak(x), found.reference, found.output, inaccurate))
 
     def _inaccurate_in(self, found: Measured) -> Array:
         inaccurate: Array = found.ulps > self.storage.accurate_ulps
@@ -225,18 +257,22 @@ class Assessment:
             inaccurate &= ~(found.gap <= allowed) | (found.gap == inf)
         return inaccurate
 
-    def _tally_inaccurate(self, found: Measured, tally: Tally) -> None:
+    def _tally_inaccurate(self, found: Measured, tally: Tally) -> bool:
+        """Returns whether any element needed its full bounds."""
         if not (inaccurate := self._inaccurate_in(found)).any():
-            return
+            return False
         self.inaccurate[found.block] = inaccurate
-        worst_is_inaccurate = inaccurate.flat[found.ulps.argmax()]
-        tally.worst_inaccurate = found.element(None if worst_is_inaccurate else inaccurate)
-        if not (suspects := self.unexplained(found, inaccurate)).any():
-            return
+        tally.worst_inaccurate = found.element()
+        if not self.inaccurate[tally.worst_inaccurate.index]:  # a chain's limit differs from element to element
+            tally.worst_inaccurate = found.element(inaccurate)
+        cleared = self.cleared_rows(found, inaccurate)
+        if cleared.all() or not (suspects := inaccurate & ~cleared).any():
+            return False
         found = self._narrowed(found, suspects)
         for places, why in self._broken_rules(found, self.inaccurate[found.block]):
             self.wrong[found.block] |= places
             tally.worst_wrong = tally.worst_wrong or found.element(places, why)
+        return True
 
     def _broken_rules(self, found: Measured, inaccurate: Array) -> list[tuple[Array, str]]:
         permission = self.permission(found)
@@ -246,11 +282,15 @@ class Assessment:
             (~(found.gap <= permission.ceiling), "past the ceiling on what any arithmetic is permitted"),
         )
         broken = [(places, why) for rule, why in rules if (places := inaccurate & rule).any()]
-        if broken or not self.op.shares_row_factor:
+        if not self.op.shares_row_factor:
             return broken
-        torn = permission.off_their_row(found.output, self.slack(found, inaccurate), self._axes)
-        torn &= inaccurate.any(self._axes, keepdims=True)
-        return [(torn, self.out_of_step)] if torn.any() else []
+        undecided = inaccurate.any(self._axes, keepdims=True)
+        for places, _ in broken:
+            undecided &= ~places.any(self._axes, keepdims=True)
+        if undecided.any():
+            torn = undecided & permission.off_their_row(found.output, self.slack(found, inaccurate), self._axes)
+            broken += [(torn, self.out_of_step)] if torn.any() else []
+        return broken
 
     @property
     def out_of_step(self) -> str:

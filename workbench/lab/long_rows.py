@@ -3,16 +3,18 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from workbench.core.blocks import Block, cut, in_parallel, positions, take
-from workbench.core.bounds import Arithmetic, Range, envelope, greatest_sum
+from workbench.core.bounds import Arithmetic, Range, greatest_sum
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.core.ulp import Format, flush_subnormals
 from workbench.lab.assessment import Assessment, Measured, Tally
 from workbench.lab.permission import Permission
+from workbench.lab.softmax_shortcut import factor_limits, has_shortcut, joined_limits, surely_permitted
 from workbench.ops.base import Operator
 from workbench.ops.families import Normalizer
 
@@ -59,6 +61,7 @@ class LongRows(Assessment):
         self.uncast = whole.uncast and self._with_summary(whole.uncast[0])
         self._lock = threading.Lock()
         self._shared: Arrays = ()
+        self._cleared: Array | None = None
 
     @property
     def blocks(self) -> list[Block]:
@@ -85,9 +88,10 @@ class LongRows(Assessment):
 
     def tally(self) -> Tally:
         tally = super().tally()
-        if tally.worst_inaccurate and not tally.worst_wrong:
+        doubtful = bool(self._shared)  # some element needed its full bounds
+        if doubtful and not tally.worst_wrong:
             self._tally_accurate_pieces(tally)
-        if not tally.worst_wrong and (tally.worst_inaccurate or not self.storage.may_flush):
+        if not tally.worst_wrong and (doubtful or not self.storage.may_flush):
             self._tally_totals(tally)
         return tally
 
@@ -108,17 +112,32 @@ class LongRows(Assessment):
     def _tally_totals(self, tally: Tally) -> None:
         op = self._op
 
-        def of_reference(dtype: str = "", factor: float = 1.0) -> Array:
+        def of_reference(dtype: str, *factors: float) -> Array:
             def part(block: Block) -> Array:
-                return op.share_of_rows(self.op.exact(*self.op.operands(self.inputs, block)), dtype, factor)[None]
+                reference = self.op.exact(*self.op.operands(self.inputs, block))
+                return np.stack([op.share_of_rows(reference, dtype, factor) for factor in factors])
 
-            return np.asarray(self._per_row(part)[0])
+            return self._per_row(part)
 
         (found,) = self._per_row(lambda block: op.share_of_rows(self.output[block].astype(np.float64))[None])
-        if broken := op.broken_totals(found, of_reference(), lambda factor: of_reference(self._dtype, factor)):
+        if broken := op.broken_totals(found, of_reference("", 1)[0], partial(of_reference, self._dtype)):
             self.wrong |= broken[0]
             block = next(block for block in self.blocks if take(broken[0], block).any())
             self.blame_rows(self.measure(block), take(broken[0], block), broken[1], tally)
+
+    def cleared_rows(self, found: Measured, inaccurate: Array) -> Array:
+        if not has_shortcut(op := self._op, self.math, self.storage):
+            return np.zeros((), bool)
+
+        def limits(block: Block) -> Array:
+            piece = self.measure(block)
+            x, peak, _ = piece.operands
+            return factor_limits(op, x, peak, piece.reference, piece.output, self._inaccurate_in(piece))
+
+        with self._lock:
+            if self._cleared is None:
+                self._cleared = surely_permitted(self._per_row(limits, joined_limits))
+        return take(self._cleared, found.block)
 
     def _sum_ranges(self) -> Arrays:
         op, arithmetic = self._op, Arithmetic.of(self.math)
@@ -137,12 +156,8 @@ class LongRows(Assessment):
     def _permission(self, operands: Arrays, low: Array, high: Array) -> Permission:
         x, peak, *_ = operands
         value = Arithmetic.of(self.math).value(x)
-        terms = self._op.terms(value, peak)
-
-        def formulas(arithmetic: Arithmetic) -> Range:
-            return envelope(self._op.finished(value, peak, terms, arithmetic.pinned(Range(low, high, arithmetic))))
-
-        return Permission.of(formulas, self.math, self._op.scale_of(self._length, *operands), shared=True)
+        total, scale = Range(low, high, value.arithmetic), self._op.scale_of(self._length, *operands)
+        return Permission.given_sum(self._op, value, peak, self._op.terms(value, peak), total, scale)
 
     def _row_bounds(self) -> Arrays:
         """The range of each row's sum, and where in it the kernel's must lie, going by the row's largest output."""

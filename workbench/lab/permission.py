@@ -1,8 +1,8 @@
 """Decides which inaccurate elements the GLSL ES precision rules still permit."""
 
-import math as mathematics
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from workbench.core.spec import Array, Arrays
 from workbench.core.ulp import F32, Format
 from workbench.ops.base import Operator
 from workbench.ops.families import Normalizer
+
+_PINS: tuple[Literal["low", "high"], ...] = ("low", "high")
 
 
 @dataclass(frozen=True)
@@ -25,23 +27,30 @@ class Permission:
 
     @classmethod
     def derive(cls, op: Operator, operands: Arrays, math: str) -> "Permission":
-        def formulas(arithmetic: Arithmetic) -> Range:
-            return envelope(op.formulas(*map(arithmetic.value, operands)))
-
-        return cls.of(formulas, math, op.scale(*operands), op.shares_row_factor)
+        plain = Arithmetic.of(math)
+        if isinstance(op, Normalizer):  # its terms and their sum are the same at both ends
+            (x,), summary = operands, op.summary(*operands)
+            value, scale = plain.value(x), op.scale_of(x.shape[op.axis], x, *summary)
+            terms = op.terms(value, summary[0])
+            return cls.given_sum(
+                op, value, summary[0], terms, op.addends(terms, value).sum(op.axis, shared=True), scale
+            )
+        arithmetics = [replace(plain, pin=pin) for pin in _PINS] if op.shares_row_factor else [plain]
+        return cls._of([envelope(op.formulas(*map(each.value, operands))) for each in arithmetics], op.scale(*operands))
 
     @classmethod
-    def of(cls, formulas: Callable[[Arithmetic], Range], math: str, scale: Array, shared: bool) -> "Permission":
-        plain = Arithmetic.of(math)
-        if not shared:
-            only = formulas(plain)
-            return cls(only.low, only.high, CEILING * scale, (only,))
-        a, b = formulas(replace(plain, pin="low")), formulas(replace(plain, pin="high"))
-        return cls(np.fmin(a.low, b.low), np.fmax(a.high, b.high), CEILING * scale, (a, b))
+    def given_sum(cls, op: Normalizer, x: Range, peak: Array, terms: Range, total: Range, scale: Array) -> "Permission":
+        ends = [Range(end, end, x.arithmetic) for end in (total.low, total.high)]
+        return cls._of([envelope(op.finished(x, peak, terms, end)) for end in ends], scale)
+
+    @classmethod
+    def _of(cls, ends: list[Range], scale: Array) -> "Permission":
+        low, high = reduce(np.fmin, (end.low for end in ends)), reduce(np.fmax, (end.high for end in ends))
+        return cls(low, high, CEILING * scale, tuple(ends))
 
     def outside(self, output: Array, storage: Format) -> Array:
         """Elements beyond the range, once the store has rounded it either way."""
-        rounding = _store_rounding(output, storage)
+        rounding = 0.0 if storage is F32 else storage.ulp(output) * (1 - 2**-20)
         return np.asarray((output + rounding < self.low) | (output - rounding > self.high))
 
     def places_in_row(self, output: Array, slack: Array) -> tuple[Array, Array]:
@@ -56,8 +65,9 @@ class Permission:
             slope = end - start
             t = (value - start) / slope
             usable = np.isfinite(t + slope) & (start != 0) & (end != 0)
-            np.maximum(first, t, out=first, where=usable & (slope < 0))
-            np.minimum(last, t, out=last, where=usable & (slope > 0))
+            for bound, tighter, side in ((first, np.maximum, slope < 0), (last, np.minimum, slope > 0)):
+                if (side := side & usable).any():
+                    tighter(bound, t, out=bound, where=True if side.all() else side)
         return first, last
 
     def off_their_row(self, output: Array, slack: Array, axes: tuple[int, ...]) -> Array:
@@ -70,32 +80,3 @@ class Permission:
         middles = np.where(last - first <= np.median(last - first, axes, keepdims=True), (first + last) / 2, np.nan)
         typical = np.nanmedian(middles, axes, keepdims=True)
         return np.asarray(torn & ((first > typical) | (last < typical)))
-
-
-def _store_rounding(output: Array, storage: Format) -> Array | float:
-    return 0.0 if storage is F32 else storage.ulp(output) * (1 - 2**-20)
-
-
-def unexplained_by_exact_sums(
-    op: Normalizer, x: Array, summary: Arrays, output: Array, inaccurate: Array, math: str, storage: Format
-) -> Array:
-    """The `inaccurate` elements that would not be permitted if their row's sum had no error.
-
-    An exact sum is one that a sound kernel can have, so a row with no such element needs no more thought.
-    With the sums known, the formulas run on the inaccurate elements alone.
-    """
-    picked = np.flatnonzero(inaccurate)
-    inner = mathematics.prod(x.shape[op.axis :][1:])
-    rows = picked // (x.shape[op.axis] * inner)
-    if inner > 1:
-        rows = rows * inner + picked % inner
-    peak, *sums = (part.take(rows) for part in summary)
-    x, output, arithmetic = x.take(picked), output.take(picked), Arithmetic.of(math)
-    value, total, reference = arithmetic.value(x), sum(sums[1:], sums[0]), op.normalized(x, peak, *sums)
-    allowed = envelope(op.finished(value, peak, op.terms(value, peak), Range(total, total, arithmetic)))
-    rounding = _store_rounding(output, storage)
-    explained = (output + rounding >= allowed.low) & (output - rounding <= allowed.high)
-    explained &= np.abs(output - reference) <= CEILING * np.abs(reference)
-    unexplained = np.zeros(inaccurate.shape, bool)
-    unexplained.flat[picked[~explained]] = True
-    return unexplained

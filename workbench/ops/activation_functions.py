@@ -27,10 +27,11 @@ class Function:
 def decay(z: Array) -> Array:
     """exp(z), overwriting z. Results below 1e-304 become 0, since float64 underflows many times more slowly."""
     z = np.asarray(z)
-    if not (lost := z < _LEAST_EXPONENT).any():
+    if not z.min(initial=0) < _LEAST_EXPONENT:
         return np.exp(z, out=z)
+    kept = z >= _LEAST_EXPONENT
     np.exp(z.clip(_LEAST_EXPONENT, np.inf, out=z), out=z)
-    z *= ~lost
+    z *= kept
     return z
 
 

@@ -7,7 +7,8 @@ from functools import reduce
 import numpy as np
 
 from workbench.core.bounds import CEILING, Range
-from workbench.core.spec import Array, Arrays, Shape, cast, wrap_axis
+from workbench.core.spec import Array, Arrays, Shape, wrap_axis
+from workbench.core.ulp import FORMATS
 from workbench.ops.base import Operator
 
 _NEGLIGIBLE = 1e-3  # epsilon can leave an L2 row so small that flushing it loses nothing
@@ -117,27 +118,28 @@ class Normalizer(Operator):
 
     def share_of_rows(self, y: Array, dtype: str = "", factor: float = 1.0) -> Array:
         """The sum of `shares` along each row; with `dtype`, after rescaling `y` and rounding it."""
-        stored = cast(self.rescaled(y, factor), dtype).astype(np.float64) if dtype else y
+        stored = FORMATS[dtype].nearest(self.rescaled(y, factor)) if dtype else y
         total: Array = self.shares(stored).sum(self.axis, keepdims=True)
         return total
 
     def broken_rows(self, reference: Array, output: Array, dtype: str) -> tuple[Array, str] | None:
-        def rounded(factor: float) -> Array:
-            return self.share_of_rows(reference, dtype, factor)
+        def rounded(*factors: float) -> Array:
+            return np.stack([self.share_of_rows(reference, dtype, factor) for factor in factors])
 
         return self.broken_totals(self.share_of_rows(output), self.share_of_rows(reference), rounded)
 
-    def broken_totals(self, found: Array, exact: Array, rounded: Callable[[float], Array]) -> tuple[Array, str] | None:
+    def broken_totals(self, found: Array, exact: Array, rounded: Callable[..., Array]) -> tuple[Array, str] | None:
         """Elements can each be within an ULP while their row is useless, as when all round to zero.
 
-        All are sums of `shares`: of the output, of the reference, and of the rescaled and rounded reference.
+        All are sums of `shares`: of the output, of the reference, and of the reference rescaled by each of
+        some factors and rounded.
         """
         name, root = self.invariant
         total, exact = found ** (1 / root), exact ** (1 / root)
         off = np.abs(total - exact) > CEILING * exact
         if not off.any():
             return None
-        least, nearly, usual, most = (rounded(f) ** (1 / root) for f in (1 - CEILING, _NEARLY, 1, 1 + CEILING))
+        least, nearly, usual, most = rounded(1 - CEILING, _NEARLY, 1, 1 + CEILING) ** (1 / root)
         broken = off & ((total < least) | (total > most) | ((total == 0) & (nearly > 0))) & (most > _NEGLIGIBLE)
         if not broken.any():
             return None

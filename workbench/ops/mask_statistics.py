@@ -53,7 +53,7 @@ def _strongest_lag(kept: Array, known: Array, keep: float) -> int:
 def _correlation(kept: Array, known: Array, keep: float, strides: set[int]) -> str:
     expected = keep**2 + (1 - keep) ** 2
     wraps = {1 << bit for bit in range(_SAMPLE.bit_length() - 1, (kept.size - 1).bit_length())}  # of a short counter
-    usual = sorted({1, 2, 4} | strides | wraps)
+    usual = list(dict.fromkeys([*sorted(strides | wraps), 1, 2, 4]))
     sample = kept[:_SAMPLE], known[:_SAMPLE]
     # The strongest lag is picked from all of them, so it counts as that many tests.
     candidates = [(lag, len(usual)) for lag in usual] + [(_strongest_lag(*sample, keep), sample[0].size)]
@@ -109,7 +109,7 @@ def unsound_mask(kept: Array, known: Array | None, ratio: float) -> str:
         return ""
     strides = {math.prod(kept.shape[axis:]) for axis in range(1, kept.ndim)} - {kept.size}
     return (
-        _correlation(kept.reshape(-1), known.reshape(-1), keep, strides)
+        _equal_rows(kept, known, keep)
+        or _correlation(kept.reshape(-1), known.reshape(-1), keep, strides)
         or _uneven_lines(kept, known, keep)
-        or _equal_rows(kept, known, keep)
     )
