@@ -112,9 +112,9 @@ def reproducing_call(row: Any, name_device: bool = False) -> str:
         arguments.append("*inputs" if several else "x")
         needs.append(f"{'inputs' if several else 'x'} = your {_literal(text('input'))}, {_literal(text('dims'))[1:-1]}")
     else:
-        keywords = {"shape": _shape(text("dims"))} | keywords
+        arguments.append(f"shape={_literal(_shape(text('dims')))}")
     if text("input") != ARRAY_NAME:
-        keywords["input"] = text("input")
+        keywords = {"input": text("input")} | keywords
     if text("stage"):
         del keywords["dtype"]
         call = f'{_call("check_stages", *arguments, **keywords)}.set_index("stage").loc[{_literal(text("stage"))}]'

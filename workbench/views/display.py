@@ -7,6 +7,7 @@ from html import escape
 from typing import Any
 
 from workbench.gl.context import Device
+from workbench.lab.case import BUILT_IN
 from workbench.lab.result import Result
 from workbench.ops.activation import Activation
 from workbench.ops.activation_functions import FUNCTIONS
@@ -38,7 +39,7 @@ def _result(result: Result) -> str:
         facts["Time"] = f"{duration(result.time_us)} by the {result.timer}, spread {result.time_spread:.0%}"
     if not math.isnan(result.copy_ratio):
         facts["Bandwidth"] = f"{number(result.gb_per_s)} GB/s; {number(result.copy_ratio, 2)} times as long as a copy"
-    if result.shader != "built-in":
+    if result.shader != BUILT_IN:
         facts["Shader"] = result.shader
     if result.device:
         facts["Device"] = device_label(result.device, result.software)

@@ -11,6 +11,7 @@ from workbench.core.bounds import CEILING
 from workbench.core.record import OK_VERDICTS
 from workbench.core.ulp import F16, F32
 from workbench.core.version import __version__
+from workbench.lab.case import BUILT_IN
 from workbench.lab.comparison import compare
 from workbench.views import figures, summary
 from workbench.views.calls import parameters_of, reproducing_call
@@ -20,6 +21,7 @@ from workbench.views.templating import render
 
 Rows = list[dict[str, Any]]
 
+_USUAL = {"node": [""], "stage": [""], "shader": ["", BUILT_IN], "schedule": [""]}  # a column of only these is left out
 _MOST_FINDINGS = 10
 _MOST_HIGHLIGHTS = 8
 
@@ -97,7 +99,6 @@ def report(table: Any, path: str | Path = "report.html", *, title: str | None = 
         devices=summary.devices(table),
         software_cases=int(table["software"].sum()),
         findings=findings,
-        patterns=summary.patterns(table, findings),
         failures_shown=sum(len(finding.rows) for finding in findings),
         changes=None if baseline is None else _changes(tidy(baseline), table),
         model=model,
@@ -107,7 +108,8 @@ def report(table: Any, path: str | Path = "report.html", *, title: str | None = 
         speed_trends=list(figures.speed_trends(table)),
         largest_timed=_largest_timed(table),
         rows=rows_of(worst_first(table)),
-        extra_columns=[name for name in ("node", "stage", "shader", "schedule", "device") if table[name].nunique() > 1],
+        extra_columns=[name for name, usual in _USUAL.items() if not table[name].isin(usual).all()]
+        + ["device"] * several_devices,
         setups=_setups(table),
         limits={"f16": F16.accurate_ulps, "f32": F32.accurate_ulps, "ceiling": CEILING},
         SEVERITY=SEVERITY,

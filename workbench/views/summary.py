@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import pandas as pd
 
 from workbench.core.record import VERDICTS
+from workbench.lab.case import BUILT_IN
 from workbench.lab.case_patterns import patterns_across
 from workbench.views.calls import reproducing_call
 from workbench.views.tables import failures, rows_of, tidy, varying
@@ -73,24 +75,26 @@ class Finding:
     """The cases on which one kernel fails, worst first."""
 
     rows: pd.DataFrame
-    cases: int  # that this kernel was given, failing or not
+    cases: pd.DataFrame  # all that this kernel was given
+
+    @property
+    def pattern(self) -> str:
+        """What its wrong cases share and the others do not, or "" if there is no one such thing."""
+        first = self.rows.iloc[0]
+        if first["verdict"] != "wrong" or first["node"] or self.cases["params"].nunique() > 1:
+            return ""
+        sentence = "".join(patterns_across(self.cases)).removeprefix(f"{first['op']} by {first['shader']}: ")
+        return sentence[:1].upper() + sentence[1:]
 
 
 def findings(table: pd.DataFrame, most: int) -> list[Finding]:
     """For the `most` worst kernels."""
-    sizes = table.groupby(_KERNEL[1:]).size().to_dict()
-    groups = failures(table).groupby(_KERNEL, sort=False)
-    return [Finding(rows, sizes[key[1:]]) for (key, rows), _ in zip(groups, range(most), strict=False)]
-
-
-def patterns(table: pd.DataFrame, shown: list[Finding]) -> list[str]:
-    """What the wrong cases of the operators `shown` have in common, and their passing cases do not."""
-    worst = [finding.rows["op"].iloc[0] for finding in shown]
-    return patterns_across(table[table["op"].isin(worst)])[: len(shown)]
+    kernels, failed = table.groupby(_KERNEL[1:]), failures(table).groupby(_KERNEL, sort=False)
+    return [Finding(rows, kernels.get_group(key[1:])) for key, rows in islice(failed, most)]
 
 
 def kernel_name(row: Mapping[str, Any]) -> str:
-    shader = "" if row["shader"] == "built-in" else row["shader"]
+    shader = "" if row["shader"] == BUILT_IN else row["shader"]
     stage = row["stage"] and f"stage {row['stage']}"
     return ", ".join(filter(None, (row["op"], stage, shader, row["dtype"], row["math"])))
 
@@ -134,9 +138,8 @@ def summarize(table: Any) -> str:
         more = f" (the worst of {len(finding.rows):,})" if len(finding.rows) > 1 else ""
         place = f", on {row['device']}" if len(where) > 1 and row["device"] else ""
         lines += ["", printable(f"{row['verdict']}: {kernel_name(row)} on {case_name(row)}{place}{more}")]
-        lines += [f"  {printable(shortened(row['reason'], 600))}", f"  {reproducing_call(row, len(where) > 1)}"]
-    if shared := patterns(table, shown):
-        lines += ["", *map(printable, shared)]
+        lines += [f"  {printable(shortened(text, 600))}" for text in (row["reason"], finding.pattern) if text]
+        lines.append(f"  {reproducing_call(row, len(where) > 1)}")
     if left := len(failures(table)) - sum(len(finding.rows) for finding in shown):
         lines += ["", f"Not shown: {counted(left, 'more failing case')}."]
     return "\n".join(lines)

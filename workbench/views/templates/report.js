@@ -81,3 +81,6 @@ async function enliven(listing) {
 }
 
 document.querySelectorAll(".listing").forEach(enliven);
+
+// Paper cannot be clicked open.
+addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((details) => (details.open = true)));
