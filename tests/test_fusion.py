@@ -52,6 +52,16 @@ def test_every_math_mode():
     assert_all(table, "accurate", "permitted")
 
 
+def test_fused_and_unfused_in_one_table():
+    chain = wb.fuse(GELU, SOFTMAX, wb.Dropout(0.1))
+    table = wb.sweep([chain, wb.unfused(chain)], [(6, 130)], "float16", "normal", progress=False)
+    assert_all(table, "accurate")
+    assert table.dispatches.tolist() == [1, 3]
+    assert table.max_ulp[1] > 1 > table.max_ulp[0]
+    assert [wb.parse_operator(params) for params in table.params] == [chain, wb.unfused(chain)]
+    assert wb.parse_operator(table.op[1]).label == "unfused gelu+softmax+dropout"
+
+
 def test_chains_are_validated_and_flattened():
     assert wb.fuse(wb.fuse(GELU, SOFTMAX), GELU) == wb.fuse(GELU, SOFTMAX, GELU)
     assert wb.fuse(GELU) == GELU

@@ -43,6 +43,7 @@ from .ops.pool import Pool
 from .ops.resize import Resize
 from .ops.softmax import Softmax
 from .ops.transpose import Transpose
+from .ops.unfused import unfused
 from .views import plot
 from .views.explorer import explore
 from .views.magic import load_ipython_extension

@@ -49,7 +49,7 @@ def check_stages(
         "whole": (softmax, (x,), y),
     }
     case = Case(op=softmax, shapes=(x.shape,), dtype=x.dtype.name, math=math, input=ARRAY_NAME, given=Given((x,)))
-    shared = case.describe() | describe_device(kernel.device) | {"shader": "built-in, staged"}
+    shared: dict[str, Any] = case.describe() | describe_device(kernel.device) | {"shader": "built-in, staged"}
     records = []
     for name, (stage, inputs, output) in stages.items():
         # In the tensor's own ULPs, unless the intermediate lies beyond its range.

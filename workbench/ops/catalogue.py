@@ -15,7 +15,10 @@ from workbench.core.errors import ArgumentError, unknown
 from workbench.ops.activation import Activation
 from workbench.ops.activation_functions import ALIASES
 from workbench.ops.base import KINDS, Operator
-from workbench.ops.fused import Fused, fuse
+from workbench.ops.fused import fuse
+from workbench.ops.unfused import unfused
+
+_CHAINS = {"fused": fuse, "unfused": unfused}
 
 
 @cache
@@ -37,10 +40,10 @@ def operators() -> dict[str, Operator]:
 
 def _build(name: str, parameters: Mapping[str, Any]) -> Operator:
     key = name.strip().lower().replace("-", "_")
-    if key == Fused.kind:
+    if key in _CHAINS:
         if set(parameters) != {"stages"} or not isinstance(parameters["stages"], list | tuple):
-            raise ArgumentError("A fused operator takes one key, stages, with a list of operators.")
-        return fuse(*map(parse_operator, parameters["stages"]))
+            raise ArgumentError("A chain takes one key, stages, with a list of operators.")
+        return _CHAINS[key](*map(parse_operator, parameters["stages"]))
     if key in ALIASES:
         return Activation(key, **parameters)
     classes = {spelling: cls for kind, cls in kinds().items() for spelling in (kind, cls.__name__.lower())}
@@ -81,6 +84,8 @@ def parse_operator(value: Any) -> Operator:
             value = json.loads(value)
         except ValueError as error:
             raise ArgumentError(f"The operator {value!r} is not valid JSON: {error}.") from None
+    if isinstance(value, str) and value.startswith("unfused "):
+        return unfused(parse_operator(value.removeprefix("unfused ")))
     if isinstance(value, str):
         return fuse(*map(_from_text, re.split(r"(?<![\d.][eE])(?<![=(,])\+(?![^(]*\))", value)))
     if isinstance(value, Mapping):
