@@ -104,6 +104,7 @@ def flip_a_value(path):
     "damage",
     [
         flip_a_value,
+        lambda path: path.write_bytes(path.read_bytes().replace(b"max_ulp", b"max_ulq")),
         lambda path: path.write_bytes(b""),
         lambda path: path.write_bytes(path.read_bytes()[:-100]),
         lambda path: pd.DataFrame({"price": [1]}).to_parquet(path),

@@ -1,5 +1,6 @@
 """One immutable Parquet file of results: its schema, its format version, and how it is written and read."""
 
+import io
 import os
 import secrets
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.record import COLUMNS, PART_COLUMNS
@@ -16,6 +18,9 @@ from workbench.core.version import __version__
 
 FORMAT = 1
 _FORMAT_KEY = b"workbench_format"
+# Parquet's own checksums leave out the footer, where one bad bit silently blanks a column. This one covers every byte.
+_CHECKSUM_KEY = b"workbench_checksum"
+_UNSIGNED = b"xxh3:" + b"0" * 16
 
 _TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
 _BLANKS = {str: "", float: nan, int: 0, bool: False}
@@ -52,12 +57,28 @@ def next_path(folder: Path) -> Path:
     return folder / f"{last + 1:06d}-{secrets.token_hex(6)}.parquet"
 
 
+def _checksum(unsigned: bytes) -> bytes:
+    return b"xxh3:" + xxhash.xxh3_64_hexdigest(unsigned).encode()
+
+
+def _replace_last(content: bytes, old: bytes, new: bytes) -> bytes:
+    return new.join(content.rsplit(old, 1))
+
+
+def _encode(rows: pa.Table) -> bytes:
+    sink = io.BytesIO()
+    with pq.ParquetWriter(sink, rows.schema, compression="zstd", write_statistics=False) as writer:
+        writer.write_table(rows)
+        writer.add_key_value_metadata({_CHECKSUM_KEY: _UNSIGNED})
+    return _replace_last(sink.getvalue(), _UNSIGNED, _checksum(sink.getvalue()))
+
+
 def write_file(rows: pa.Table, path: Path) -> None:
     """Readers see all of the file or none of it: they pass over hidden names, and a rename is atomic."""
     hidden = path.with_name(f".{path.stem}.partial")
     try:
         with hidden.open("wb") as stream:
-            pq.write_table(rows, stream, compression="zstd", write_page_checksum=True, write_statistics=False)
+            stream.write(_encode(rows))
             stream.flush()
             os.fsync(stream.fileno())
         hidden.replace(path)
@@ -74,7 +95,11 @@ def require_known_format(stated: int, path: Path) -> None:
 
 
 def read_file(path: Path) -> pa.Table:
-    with path.open("rb") as stream:
-        file = pq.ParquetFile(stream, page_checksum_verification=True)
-        require_known_format(int((file.schema_arrow.metadata or {}).get(_FORMAT_KEY, FORMAT)), path)
-        return conform(file.read(use_threads=False))
+    """A table that pandas saved has neither format nor checksum, and is taken as it is."""
+    content = path.read_bytes()
+    file = pq.ParquetFile(pa.BufferReader(content))
+    stated = file.metadata.metadata or {}
+    if (checksum := stated.get(_CHECKSUM_KEY)) and checksum != _checksum(_replace_last(content, checksum, _UNSIGNED)):
+        raise ValueError("its checksum does not match")
+    require_known_format(int(stated.get(_FORMAT_KEY, FORMAT)), path)
+    return conform(file.read(use_threads=False))
