@@ -109,6 +109,10 @@ def test_csv_text_is_never_a_formula_and_numbers_stay_numbers():
     assert [float(row["max_ulp"]) for row in rows] == table.max_ulp.tolist()
 
 
+def test_csv_text_is_no_formula_where_semicolons_separate():
+    assert "a;'=1+1; b" in write_csv(swept().assign(input="a;=1+1; b"), "table.csv").read_text("utf-8")
+
+
 def test_numbers_are_short_and_true():
     values = [0, -0.0, 0.49781, 2047.2, 99999.9, 1.68e7, -2.5e-9, np.inf, np.nan]
     assert list(map(number, values)) == ["0", "0", "0.498", "2,047", "1e5", "1.68e7", "−2.5e−9", "∞", "—"]

@@ -1,13 +1,15 @@
 """Writes the files that leave the workbench."""
 
 import csv
+import re
 from pathlib import Path
 from typing import Any
 
 from workbench.core.errors import ArgumentError, WorkbenchError
 from workbench.views.tables import as_frame
 
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # and their full-width forms
+# Where a formula would start: in a cell, or after a semicolon, which is the separator in many locales.
+_FORMULA_START = re.compile(r"^(?=[\t\r\n])|(?:^|(?<=;))(?=\s*[-=+@\uff0d\uff1d\uff0b\uff20])")
 
 
 def write_text(text: str, path: str | Path, encoding: str = "utf-8") -> Path:
@@ -26,8 +28,7 @@ def write_text(text: str, path: str | Path, encoding: str = "utf-8") -> Path:
 
 def _inert(cell: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    runs = isinstance(cell, str) and (cell.startswith(("\t", "\r", "\n")) or cell.lstrip().startswith(_FORMULA_STARTS))
-    return f"'{cell}" if runs else cell
+    return _FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell
 
 
 def write_csv(table: Any, path: str | Path) -> Path:

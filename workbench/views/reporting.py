@@ -21,7 +21,7 @@ from workbench.views.templating import render
 
 Rows = list[dict[str, Any]]
 
-_USUAL = {"node": [""], "stage": [""], "shader": ["", BUILT_IN], "schedule": [""]}  # a column of only these is left out
+_USUAL = {"stage": [""], "shader": ["", BUILT_IN], "schedule": [""]}  # a column of only these is left out
 _MOST_FINDINGS = 10
 _MOST_HIGHLIGHTS = 8
 
@@ -104,7 +104,7 @@ def report(table: Any, path: str | Path = "report.html", *, title: str | None = 
         model=model,
         f16_costs=[] if model else _f16_costs(table),
         heatmap=figures.heatmap(table) if len(table) else None,
-        error_trends=list(figures.error_trends(table)),
+        error_trends=[] if model else list(figures.error_trends(table)),
         speed_trends=list(figures.speed_trends(table)),
         largest_timed=_largest_timed(table),
         rows=rows_of(worst_first(table)),

@@ -56,7 +56,7 @@ def scope(table: pd.DataFrame) -> list[str]:
     """Sentences on what is missing, what the failures have in common, and how the `careful` kernels did."""
     failed, sentences = failures(table), []
     if unfinished := table.attrs.get("unfinished"):
-        sentences.append(f"The sweep was interrupted with {counted(unfinished, 'case')} still to run.")
+        sentences.append(f"The run was interrupted with {counted(unfinished, 'case')} still to run.")
     shared = [
         phrase.format(failed[name].iloc[0] or "no name")
         for name, phrase in _SHARED.items()
