@@ -21,6 +21,6 @@ void accumulate(uvec3 corner, uvec2 member) {
 {% endfor %}
         multiply_add(left, right);
 {% endfor %}
-        end_step();
+        end_block();
     }
 }

@@ -50,8 +50,10 @@ void accumulate(uvec3 corner, uvec2 member) {
             uvec2 at = side + member;
 {% for j in range(tiling.depth) %}
             multiply_from(at + ({{ j // 4 }}u * PITCH + {{ j % 4 }}u * WIDTH));
+{% if loop.last or loop.index % carry_every == 0 %}
+            end_block();
+{% endif %}
 {% endfor %}
-            end_step();
         }
         side = uvec2(left_step, right_step) - side;
 {% for load in deal.loads %}

@@ -51,7 +51,7 @@ void multiply_add(vec4 left[{{ sides[0].quads }}], vec4 right[{{ sides[1].quads 
 {% endfor %}
 }
 
-void end_step() {
+void end_block() {
 {% for i in range(count if careful_sums else 0) %}
     carry(total{{ i }}, sum{{ i }});
 {% endfor %}

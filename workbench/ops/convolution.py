@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -10,18 +9,19 @@ from pydantic import Field
 
 from workbench.core.blocks import Block, positions
 from workbench.core.errors import ArgumentError
-from workbench.core.spec import Array, Arrays, Shape, TensorSpec
+from workbench.core.spec import Array, Arrays, Shape
 from workbench.ops.base import Operator
 from workbench.ops.kernels.factors import Matrices, Patches
+from workbench.ops.kernels.kernel import ceil_div
 from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.product import Product
 from workbench.ops.kernels.stages import Operand
 from workbench.ops.parameters import Whole, operator
-from workbench.ops.products import SumOfProducts, balanced_blocks, random_weights
-from workbench.ops.windows import Padding, Slide, Steps, slides, windows
+from workbench.ops.products import SumOfProducts, balanced_blocks, random_weights, require_summable
+from workbench.ops.windows import Padding, Slide, Steps, for_each_axis, slides, span, windows
 
 # For each rank: images, input channels, output channels, the image's lengths, and the window's.
-_DEFAULT_SIZES = {
+_DEFAULT_SIZES: dict[int, list[tuple[int, int, int, Shape, Shape]]] = {
     1: [(1, 2, 3, (9,), (3,)), (2, 4, 6, (50,), (5,)), (2, 32, 32, (256,), (3,))],
     2: [
         (1, 2, 3, (5, 7), (3, 3)),
@@ -87,6 +87,7 @@ class Convolution(SumOfProducts):
                 f"weights has shape {weights}. For x of shape {x} in {groups} group(s) it must be "
                 f"({outputs}, {x[1] // groups}) and then the window's {len(x) - 2} length(s), each at least 1."
             )
+        require_summable(math.prod(weights[1:]))
         if bias and bias[0] != weights[:1]:
             raise ArgumentError(f"bias has shape {bias[0]}. It must be {weights[:1]}: one for each output channel.")
         return ((x[0], weights[0], *(slide.count for slide in self._slides(x, weights))),)
@@ -97,10 +98,9 @@ class Convolution(SumOfProducts):
         if groups > 1 and (width < _WIDE_GROUP or 1 in uncut_axes):
             return balanced_blocks(shape, uncut_axes, terms, ([1], range(len(shape))))
         return [
-            (images, np.s_[group * width + own.start : group * width + own.stop], *rest)
+            (images, slice(group * width + span(own).start, group * width + span(own).stop), *rest)
             for images, own, *rest in balanced_blocks((shape[0], width, *shape[2:]), uncut_axes, terms, ([1], space))
             for group in range(groups)
-            if isinstance(own, slice)
         ]
 
     def operands(self, inputs: Arrays, block: Block) -> Arrays:
@@ -141,15 +141,12 @@ class Convolution(SumOfProducts):
     def default_shapes(self) -> Sequence[tuple[Shape, ...]]:
         """In as many spatial axes as the parameters have entries, and else in two."""
         axes = next((len(value) for value in (self.stride, self.padding, self.dilation) if isinstance(value, tuple)), 2)
-        found, unpadded = [], replace(self, stride=1, padding="same_upper", bias=False)
+        found, dilation = [], for_each_axis("dilation", self.dilation, axes)
         for images, channels, outputs, lengths, window in _DEFAULT_SIZES.get(axes, []):
             groups = channels if self.depthwise else self.groups
-            width, outputs = (
-                (1, channels) if self.depthwise else (-(-channels // groups), -(-outputs // groups) * groups)
-            )
-            x, weights = (images, width * groups, *lengths), (outputs, width, *window)
-            if unpadded.validate(TensorSpec(x), TensorSpec(weights)):
-                found.append(((*x[:2], *(max(s.length, s.extent) for s in unpadded._slides(x, weights))), weights))
+            width, each = ceil_div(channels, groups), 1 if self.depthwise else ceil_div(outputs, groups)
+            space = (max(length, gap * taps) for length, gap, taps in zip(lengths, dilation, window, strict=True))
+            found.append(((images, width * groups, *space), (each * groups, width, *window)))
         return found
 
     def input_shapes(self, *given: Shape) -> tuple[Shape, ...]:

@@ -17,7 +17,7 @@ from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.product import Product
 from workbench.ops.kernels.stages import Operand
 from workbench.ops.parameters import Real, f32, operator
-from workbench.ops.products import SumOfProducts, balanced_blocks, random_weights
+from workbench.ops.products import SumOfProducts, balanced_blocks, random_weights, require_summable
 
 # Rows, K and columns: on both sides of 4 and of a tile, with the short sums that show a loss of precision.
 _DEFAULT_SIZES = ((3, 5, 7), (16, 16, 16), (33, 63, 65), (64, 64, 128), (1, 1000, 10), (130, 260, 132))
@@ -69,6 +69,7 @@ class _MatrixProduct(SumOfProducts):
                 f"{given}, so {self.label} would sum over {layout.depths[0]} values of one "
                 f"and {layout.depths[1]} of the other. They must match."
             )
+        require_summable(layout.depths[0])
         try:
             shape = layout.output
         except ValueError:

@@ -13,6 +13,7 @@ from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Shape
 from workbench.core.ulp import Format
 from workbench.ops.base import Operator
+from workbench.ops.kernels.product_schedule import MOST_TERMS
 
 _OPERAND_ELEMENTS = 2**21  # of both factors of one block
 
@@ -65,12 +66,12 @@ class SumOfProducts(Operator):
             np.maximum(np.abs(self.exact(a, b, *bias)), usual).clip(np.median(telling) if telling.size else 0)
         )
 
-    def accurate_gap(self, storage: Format, a: Array, b: Array, *bias: Array) -> Array | None:
+    def accurate_gap(self, storage: Format, *operands: Array) -> Array | None:
         """Each product and partial sum is an F32 result, which may be flushed if it is subnormal."""
         if not storage.may_flush:
             return None
-        flushed = 2 * self.terms(a, b) * storage.tiny * abs(self.weights[0])
-        return flushed + storage.accurate_ulps * storage.ulp(self.magnitude(a, b, *bias))
+        flushed = 2 * self.terms(*operands[:2]) * storage.tiny * abs(self.weights[0])
+        return flushed + storage.accurate_ulps * storage.ulp(self.magnitude(*operands))
 
     def formulas(self, a: Range, b: Range, *bias: Range) -> Sequence[Range]:
         """Each product is rounded, or fused, and the products and the bias are added in any order."""
@@ -95,6 +96,11 @@ class SumOfProducts(Operator):
         return [arithmetic.accumulated(low, high, size, terms)]
 
 
+def require_summable(terms: int) -> None:
+    if terms > MOST_TERMS:
+        raise ArgumentError(f"A sum of {terms:,} products is past the limit of {MOST_TERMS:,}.")
+
+
 def balanced_blocks(
     shape: Shape, uncut_axes: Collection[int], terms: int, factors: Sequence[Collection[int]]
 ) -> list[Block]:
@@ -102,28 +108,24 @@ def balanced_blocks(
 
     `factors` gives, for each of the two, the axes of the output along which it changes.
     """
-    steps = list(shape)
+    if 0 in shape:
+        return []
+    steps, free = list(shape), [axis for axis in range(len(shape)) if axis not in uncut_axes]
 
-    def operand_size(steps: Sequence[int]) -> int:
-        return terms * sum(math.prod(steps[axis] for axis in axes) for axes in factors)
+    def lines(axes: Collection[int]) -> int:
+        return math.prod(steps[axis] for axis in axes)
 
-    while math.prod(steps) > BLOCK_ELEMENTS or (math.prod(steps) and operand_size(steps) > _OPERAND_ELEMENTS):
-        free = [axis for axis, step in enumerate(steps) if step > 1 and axis not in uncut_axes]
-        if not free or (math.prod(steps) <= BLOCK_ELEMENTS and _is_mostly_fixed(steps, free, factors)):
-            break
+    # Where the axes that cannot be cut are past the budget on their own, more blocks would only repeat them.
+    budget = max(_OPERAND_ELEMENTS // max(1, terms), 2 * sum(lines({*axes} - {*free}) for axes in factors))
+    while lines(range(len(shape))) > BLOCK_ELEMENTS or sum(map(lines, factors)) > budget:
         # Cut the larger factor, and its slowest axis first.
-        shares = {axis: sum(math.prod(steps[a] for a in axes) for axes in factors if axis in axes) for axis in free}
-        axis = max(free, key=shares.__getitem__)
+        shares = {axis: sum(lines(axes) for axes in factors if axis in axes) for axis in free if steps[axis] > 1}
+        if not shares:
+            break
+        axis = max(shares, key=shares.__getitem__)
         steps[axis] = -(-steps[axis] // 2)
-    cuts = [[slice(i, min(n, i + step)) for i in range(0, n, step or 1)] for n, step in zip(shape, steps, strict=True)]
+    cuts = [[slice(i, min(n, i + step)) for i in range(0, n, step)] for n, step in zip(shape, steps, strict=True)]
     return list(itertools.product(*cuts))
-
-
-def _is_mostly_fixed(steps: Sequence[int], free: Collection[int], factors: Sequence[Collection[int]]) -> bool:
-    """Whether the axes that cannot be cut account for half of the operands, so that more blocks only repeat them."""
-    now = sum(math.prod(steps[axis] for axis in axes) for axes in factors)
-    least = sum(math.prod(steps[axis] for axis in axes if axis not in free) for axes in factors)
-    return now <= 2 * least
 
 
 def random_weights(shape: Shape, pattern: str, random: np.random.Generator, terms: int) -> Array:

@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.errors import ArgumentError
 from workbench.core.plan import Pass
 from workbench.core.spec import Shape, TensorSpec
 from workbench.ops.kernels.factors import Factor, Matrices, Sizes, on_quads
 from workbench.ops.kernels.kernel import Access, Box, Kernel, ceil_div, halves
 from workbench.ops.kernels.pipeline import Pipeline
-from workbench.ops.kernels.product_schedule import LONGEST_SLAB, SMALL_WORK, Tiling, choose_tiling, slab_length
+from workbench.ops.kernels.product_schedule import SMALL_WORK, Tiling, choose_tiling, slab_length
 from workbench.ops.kernels.stages import Operand, glsl_type
 
-_MOST_TERMS = LONGEST_SLAB * 2**15  # the pass that adds the slabs must also stay within llvmpipe's loop limit
 _PLAIN_F16_TERMS = 2048  # an F32 sum of this many terms is within a quarter of an F16 ULP
-_SPECIALISED_WORK = 2**26  # multiply-adds from which sizes are compiled in as constants
+_LARGE_WORK = 2**26  # multiply-adds from which sizes are compiled in as constants, and sums are carried less often
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,6 @@ class Product:
     beta: float = 1.0
 
     def lower(self, pipeline: Pipeline, shape: Shape) -> None:
-        if self.left.depth > _MOST_TERMS:
-            raise ArgumentError(f"A sum of {self.left.depth:,} products is past the limit of {_MOST_TERMS:,}.")
-
         def passes(kernel: Kernel) -> list[Pass]:
             # As the kernel's source, the bias is broadcast like any stage's operand.
             return list(_Planner(self, replace(kernel, source=self.bias), pipeline.temporary).passes())
@@ -86,6 +81,13 @@ class _Planner:
     def _careful_sums(self) -> bool:
         kernel = self.kernel
         return kernel.options.math == "careful" and (kernel.wide or self.product.left.depth > _PLAIN_F16_TERMS)
+
+    @property
+    def _carry_every(self) -> int:
+        """Terms in a block of the careful sum. Each may cost half an ULP, which alpha's rounding can double."""
+        if self._work < _LARGE_WORK:
+            return 4
+        return 16 if abs(math.frexp(self.product.alpha)[0]) == 0.5 else 8
 
     @cached_property
     def _tiling(self) -> Tiling:
@@ -192,6 +194,7 @@ class _Planner:
             for read, loader in zip(self._reads(box, ks), loaders.values(), strict=True)
         ]
         defines = {"local_size": local_size, "delivers": self._slab_count == 1, "tiling": tiling, **loaders}
+        defines["carry_every"] = self._carry_every
         # What the number of terms is known to be a multiple of.
         defines["k_unit"] = 1 if self._generic or not on_quads(ks) else 4 if len(ks) % tiling.depth else tiling.depth
         bound = reads[1].elements or range(max(1, right.operand.spec.size))
@@ -208,7 +211,7 @@ class _Planner:
         sizes |= {"box_first": tuple(extent.start for extent in box), "box_end": tuple(extent.stop for extent in box)}
         # A window, or a tensor that is cut into pieces, would need a program for each piece.
         in_one_piece = self.kernel.options.window is None and box == self._whole and len(self._stretches) == 1
-        constant = in_one_piece and self._work >= _SPECIALISED_WORK
+        constant = in_one_piece and self._work >= _LARGE_WORK
         defines = defines | {
             "sizes": tuple(_declaration(name, value, constant) for name, value in sizes.items()),
             "careful_sums": self._careful_sums,

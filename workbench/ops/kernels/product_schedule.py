@@ -7,7 +7,8 @@ from workbench.ops.kernels.kernel import ceil_div, next_power_of_two
 from workbench.ops.kernels.options import Options
 
 # llvmpipe stops an invocation after 65,535 trips through all of its loops. A slab takes at most 17 × 2,049 of them.
-LONGEST_SLAB = 2**13
+_LONGEST_SLAB = 2**13
+MOST_TERMS = _LONGEST_SLAB * 2**15  # the pass that adds the slabs takes one trip for each
 SMALL_WORK = 2**20  # multiply-adds that a software driver does in less time than it takes to compile a shader
 
 _BUSY = {"desktop": 2**15, "mobile": 2**12, "software": 1}  # invocations that fill the device
@@ -21,7 +22,7 @@ class Tiling:
     quads: int
     down: int = 1
     across: int = 1
-    depth: int = 4  # values of k in one step, which is also a block of the careful sum
+    depth: int = 4  # values of k in one step
 
     gap = 2  # quads of shared memory left empty after each four values of k
 
@@ -80,4 +81,4 @@ def slab_length(options: Options, invocations: int, depth: int) -> int:
         slabs = max(slabs, 2) if options.schedule.split else 1
     elif options.math not in ("careful", "highp"):
         slabs = 1  # an F16 sum's error depends on its order, which should not change with the device
-    return min(LONGEST_SLAB, 16 * max(1, ceil_div(depth, 16 * max(1, slabs))))
+    return min(_LONGEST_SLAB, 16 * max(1, ceil_div(depth, 16 * max(1, slabs))))
