@@ -5,6 +5,7 @@ import pytest
 
 import workbench as wb
 from workbench.cli import main
+from workbench.ops.base import KINDS
 
 
 @pytest.mark.parametrize("op", wb.Activation.examples(), ids=lambda op: op.label)
@@ -91,3 +92,19 @@ def test_the_command(capsys):
     assert pd.read_csv("ranges.csv")["inputs"].sum() == 3073
     assert main(["exhaustive", "square+sqrt", "--math", "half"]) == 1
     assert main(["exhaustive", "softmax"]) == 2
+
+
+def test_the_command_takes_a_shader(tmp_path, capsys):
+    (tmp_path / "relu.comp").write_text(faulty.relu.source("float16"))
+    flags = ["--shader", "relu.comp", "--groups", "ceil(size / 64)", "--uniform", "size=size"]
+    assert main(["exhaustive", "relu", "f16", *flags]) == 0
+    assert main(["exhaustive", "relu6", "f16", *flags]) == 1
+    assert "Safe on [-inf, 6.004]" in capsys.readouterr().out
+
+
+def test_a_users_own_activation(monkeypatch):
+    monkeypatch.setitem(KINDS, "cube", None)  # so that it leaves the catalogue afterwards
+    del KINDS["cube"]
+    shader = faulty.relu.but("cube", "max(v, 0.0)", "v * v * v").shader("float16")
+    cube = wb.custom_operator("cube", lambda x: x**3, shader, axes=())
+    assert wb.exhaustive(cube, "float16").verdict == "accurate"

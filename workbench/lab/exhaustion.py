@@ -23,6 +23,7 @@ from workbench.lab.planning import built_in_plan, options_for
 from workbench.lab.shader import Shader
 from workbench.ops.base import Operator
 from workbench.ops.catalogue import parse_operator
+from workbench.ops.custom import Custom
 from workbench.ops.dropout import Dropout
 from workbench.ops.families import Elementwise
 from workbench.ops.fused import Fused
@@ -101,7 +102,8 @@ def _pieces(bits: range, size: int) -> Iterator[range]:
 
 def _require_activation(op: Operator) -> None:
     for stage in op.stages if isinstance(op, Fused) else (op,):
-        if not isinstance(stage, Elementwise) or isinstance(stage, Dropout) or len(stage.input_names) != 1:
+        elementwise = stage.definition.axes == () if isinstance(stage, Custom) else isinstance(stage, Elementwise)
+        if not elementwise or isinstance(stage, Dropout) or len(stage.input_names) != 1:
             raise ArgumentError(
                 f"An exhaustive check takes an activation or a chain of them. The output of {stage.label} depends "
                 "on more than one input element, so there are too many inputs to try. Use wb.sweep."

@@ -183,10 +183,10 @@ class Fused(Operator):
         return gap
 
     def broken_rows(self, reference: Array, output: Array, dtype: str) -> tuple[Array, str] | None:
-        # An invariant compares with the reference's total, so it holds through stages that only multiply.
         shaping = self.stages[self._last_shaping]
-        linear = shaping is self.stages[-1] or not (isinstance(shaping, Softmax) and shaping.log)
-        return shaping.broken_rows(reference, output, dtype) if linear else None
+        # Once some elements are dropped, the total of the others says little. A row of zeros is still useless.
+        holds = shaping is self.stages[-1] or not (output.any() or (isinstance(shaping, Softmax) and shaping.log))
+        return shaping.broken_rows(reference, output, dtype) if holds else None
 
     def draws(self, shape: Shape) -> Arrays:
         return tuple(kept for stage in self.stages for kept in stage.draws(shape))

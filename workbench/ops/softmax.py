@@ -126,7 +126,7 @@ class Softmax(Normalizer):
         return "sum of exponentials" if self.log else "sum", 1
 
     def shares(self, y: Array) -> Array:
-        return decay(y.copy()) if self.log else y if y.min() >= 0 else np.abs(y)
+        return decay(y.copy()) if self.log else y
 
     def rescaled(self, y: Array, factor: float) -> Array:
         return y + math.log(factor) if self.log else y * factor
