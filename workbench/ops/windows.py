@@ -1,6 +1,6 @@
 """The geometry of a window that slides over the last axes of a tensor, for pooling, LRN and convolution."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, TypeVar
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
-from workbench.core.blocks import Block
+from workbench.core.blocks import Block, cut
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Shape
 from workbench.ops.parameters import Whole
@@ -59,6 +59,12 @@ class Slide:
         start = outputs * self.stride - self.before
         first, end = (np.clip(-((start - edge) // self.dilation), 0, self.size) for edge in (low, high))
         return np.asarray(end - first)
+
+    @property
+    def numbers(self) -> dict[str, int]:
+        """What shaders need. A negative padding wraps, as their positions do."""
+        steps = {"size": self.size, "step": self.stride, "dilation": self.dilation}
+        return {**steps, "before": self.before % 2**32, "after": self.after % 2**32}
 
 
 def for_each_axis(name: str, value: T | tuple[T, ...], axes: int) -> tuple[T, ...]:
@@ -130,3 +136,55 @@ def windows(x: Array, geometry: Sequence[Slide], parts: Block, fill: float = 0.0
     view = sliding_window_view(padded, [slide.extent for slide in geometry], tuple(range(lead, x.ndim)))  # type: ignore[call-overload]
     steps = [slide.stride for slide in geometry] + [slide.dilation for slide in geometry]
     return _picked(view[(..., *(slice(None, None, step) for step in steps))], parts, lead)
+
+
+def reduce_windows(
+    x: Array, geometry: Sequence[Slide], parts: Block, term: Callable[[Array], Array], join: np.ufunc, empty: float
+) -> Array:
+    """`join` over `term` of the real cells of each window, for the outputs `parts` over the last axes of `x`.
+
+    The input goes through in cache-sized pieces, one axis at a time, so a window may be of any size.
+    """
+    lead, spans = x.ndim - len(geometry), [span(part) for part in parts]
+    result = np.full(x.shape[:lead] + tuple(map(len, spans)), empty)
+    real = [slide.inside(outputs) for slide, outputs in zip(geometry, spans, strict=True)]
+    for piece in cut(x.shape[:lead] + tuple(map(len, real))):
+        held = [cells[part] for cells, part in zip(real, piece[lead:], strict=True)]  # type: ignore[index]
+        values = term(x[(*piece[:lead], *(slice(cells.start, cells.stop) for cells in held))].astype(np.float64))
+        places = list(piece[:lead])
+        for axis, (slide, outputs, cells) in enumerate(zip(geometry, spans, held, strict=True), lead):
+            touched = _landing(outputs, slide.stride, -slide.before, range(cells.start - slide.extent + 1, cells.stop))
+            values = _reduce_along(values, axis, slide, touched, cells, join, empty)
+            places.append(slice(touched.start - outputs.start, touched.stop - outputs.start))
+        join(result[tuple(places)], values, out=result[tuple(places)])
+    return _picked(result, parts, lead)
+
+
+def _landing(among: range, step: int, offset: int, cells: range) -> range:
+    """Those i of `among` for which i * step + offset is in `cells`."""
+    start = max(among.start, -((offset - cells.start) // step))
+    return range(start, max(start, min(among.stop, -((offset - cells.stop) // step))))
+
+
+def _reduce_along(
+    values: Array, axis: int, slide: Slide, outputs: range, cells: range, join: np.ufunc, empty: float
+) -> Array:
+    """`values` holds the input positions `cells` along `axis`. Loops over the outputs or the taps, whichever is fewer."""
+    result = np.full((*values.shape[:axis], len(outputs), *values.shape[axis + 1 :]), empty)
+    source, target = values.swapaxes(0, axis), result.swapaxes(0, axis)
+
+    def read(picked: range, step: int, offset: int) -> Array:
+        return source[picked.start * step + offset - cells.start :: step][: len(picked)]
+
+    if len(outputs) < slide.size:
+        for place, output in enumerate(outputs):
+            start = output * slide.stride - slide.before
+            taps = _landing(range(slide.size), slide.dilation, start, cells)
+            target[place] = join.reduce(read(taps, slide.dilation, start), 0, initial=empty)
+        return result
+    for tap in range(slide.size):
+        offset = tap * slide.dilation - slide.before
+        served = _landing(outputs, slide.stride, offset, cells)
+        part = target[served.start - outputs.start :][: len(served)]
+        join(part, read(served, slide.stride, offset), out=part)
+    return result

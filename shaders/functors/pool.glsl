@@ -1,0 +1,23 @@
+{{ use("lib/window.glsl") }}
+{{ use("lib/pooled.glsl") }}
+
+// How many taps of the windows at `start` lie before `edge`. Both count from the start of the padding.
+uvec4 taps_before(uint edge, uvec4 start, uint size, uint dilation) {
+    return min((max(start, edge) - start + dilation - 1u) / dilation, size);
+}
+
+vec4 gather(Place place) {
+    uvec4 cells = uvec4(1u);
+{% for axis in axes %}
+{% set a = loop.index0 %}
+{% if axis.kind == "slide" and total.divides %}
+{% set window = "place.at%d * step%d, size%d, dilation%d" % (a, a, a, a) %}
+{% if count_padding %}
+    cells *= taps_before(before{{ a }} + length{{ a }} + after{{ a }}, {{ window }});
+{% else %}
+    cells *= taps_before(before{{ a }} + length{{ a }}, {{ window }}) - taps_before(before{{ a }}, {{ window }});
+{% endif %}
+{% endif %}
+{% endfor %}
+    return pooled(window_total(place), vec4(cells));
+}

@@ -1,0 +1,14 @@
+{{ use("lib/total.glsl") }}
+
+// A window's result, from its total and its count of cells. The count may be past F16's range.
+vec4 pooled(Total total, highp vec4 cells) {
+    ivec4 exponent;
+    vec4 y = in_range(total, exponent);
+{% if total.divides %}
+    y = R(y / cells);
+{% endif %}
+{% if total.of == "squares" %}
+    y = R(sqrt(y));
+{% endif %}
+    return {{ "y * intBitsToFloat((127 + exponent) << 23)" if total.ranges > 1 else "y" }};
+}

@@ -1,0 +1,37 @@
+{# window_total(place), for the gather skeleton. over{axis} totals along one axis the totals of the axes before it. #}
+{{ use("lib/total.glsl") }}
+
+Total cell(Place place, uvec4 index, bvec4 inside) { return term(mix(vec4(NO_CELL), fetch(place, index), inside)); }
+{% set chain = namespace(inner="cell") %}
+{% for axis in axes %}
+{% set a = loop.index0 %}
+{% if axis.kind == "slide" %}
+
+Total over{{ a }}(Place place, uvec4 index, bvec4 inside) {
+    Total total = NO_TOTAL, lost = Total(0.0);
+{% if loop.last and contiguous %}
+{% set slide = axis.rule %}
+{% set reach = slide.reach(range(4)) %}
+    // The four windows lie at fixed places in a few whole quads of the row.
+{% for quad in range(reach[0] // 4, reach[-1] // 4 + 1) %}
+    uint start{{ loop.index0 }} = uint(int(place.at{{ a }}.x * step{{ a }}) + {{ 4 * quad }});
+    mat4x3 cells{{ loop.index0 }} = transpose({{ chain.inner }}(
+        place, index + clamped(uvec4(start{{ loop.index0 }}), length{{ a }} - 4u), both(inside, bvec4(start{{ loop.index0 }} < length{{ a }}))));
+{% endfor %}
+{% for tap in range(slide.size) %}
+    add(total, lost, transpose(mat4x3({% for lane in range(4) %}{% set at = lane * slide.stride + tap * slide.dilation + reach[0] % 4 %}cells{{ at // 4 }}[{{ at % 4 }}]{{ ", " if not loop.last }}{% endfor %})));
+{% endfor %}
+{% else %}
+    for (uint tap = 0u; tap < size{{ a }}; ++tap) {
+        uvec4 position = place.at{{ a }} * step{{ a }} + tap * dilation{{ a }} - before{{ a }};
+        bvec4 real = both(inside, lessThan(position, uvec4(length{{ a }})));
+        add(total, lost, {{ chain.inner }}(place, index + clamped(position, last{{ a }}) * stride{{ a }}, real));
+    }
+{% endif %}
+    return settled(total, lost);
+}
+{% set chain.inner = "over" ~ a %}
+{% endif %}
+{% endfor %}
+
+Total window_total(Place place) { return {{ chain.inner }}(place, copied_index(place), bvec4(true)); }

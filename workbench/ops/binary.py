@@ -1,0 +1,111 @@
+"""Element-wise arithmetic on two tensors that broadcast against each other."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from workbench.core.bounds import Range
+from workbench.core.errors import ArgumentError
+from workbench.core.spec import Array, Shape
+from workbench.ops.families import Elementwise
+from workbench.ops.kernels.pipeline import Pipeline
+from workbench.ops.kernels.stages import Argument, Operand, Stage
+from workbench.ops.parameters import Real, f32, operator
+
+
+class Binary(Elementwise):
+    """Takes x and y, which broadcast as in numpy."""
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return ("x", "y")
+
+    def output_shapes(self, *shapes: Shape) -> tuple[Shape, ...]:
+        rank = max(map(len, shapes))
+        pairs = list(zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True))
+        if any(a != b and 1 not in (a, b) for a, b in pairs):
+            raise ArgumentError(
+                f"Shapes {shapes[0]} and {shapes[1]} do not broadcast. Counted from the last, "
+                "the lengths of each axis must match or be 1."
+            )
+        return (tuple(b if a == 1 else a for a, b in pairs),)
+
+    def magnitude(self, x: Array, y: Array) -> Array | None:
+        return np.asarray(np.abs(x) + np.abs(y))
+
+    @property
+    def _constants(self) -> dict[str, Argument]:
+        return {}
+
+    def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
+        pipeline.broadcast_to(self.output_shapes(pipeline.shape, operands[0].spec.shape)[0])
+        pipeline.stage(Stage("functors/binary.glsl", f"binary_{self.kind}", {"y": operands[0], **self._constants}))
+
+    def default_shapes(self) -> Sequence[tuple[Shape, ...]]:
+        """Equal shapes, then a row, a column, channels, a scalar, and each operand stretched by the other."""
+        equal = [((3, 5),), ((7, 127),), ((256, 4100),)]
+        stretched = [((16, 1000), (1000,)), ((7, 127), (7, 1)), ((2, 6, 7, 7), (6, 1, 1)), ((8, 64), ())]
+        return [*equal, *stretched, ((33, 1), (1, 65))]
+
+
+@operator
+class Add(Binary):
+    """x + y, with broadcasting."""
+
+    kind: ClassVar[str] = "add"
+
+    def exact(self, x: Array, y: Array) -> Array:
+        return np.asarray(x + y)
+
+    def formulas(self, x: Range, y: Range) -> Sequence[Range]:
+        return [x + y]
+
+
+@operator
+class Subtract(Binary):
+    """x - y, with broadcasting."""
+
+    kind: ClassVar[str] = "subtract"
+
+    def exact(self, x: Array, y: Array) -> Array:
+        return np.asarray(x - y)
+
+    def formulas(self, x: Range, y: Range) -> Sequence[Range]:
+        return [x - y]
+
+
+@operator
+class AbsoluteDifference(Binary):
+    """|x - y|, with broadcasting."""
+
+    kind: ClassVar[str] = "absolute_difference"
+
+    def exact(self, x: Array, y: Array) -> Array:
+        return np.asarray(np.abs(x - y))
+
+    def formulas(self, x: Range, y: Range) -> Sequence[Range]:
+        return [abs(x - y)]
+
+
+@operator
+class Multiply(Binary):
+    """factor × x × y, with broadcasting."""
+
+    kind: ClassVar[str] = "multiply"
+
+    factor: Real = 1.0
+
+    def exact(self, x: Array, y: Array) -> Array:
+        return np.asarray(x * y * f32(self.factor))
+
+    def magnitude(self, x: Array, y: Array) -> None:
+        return None
+
+    def formulas(self, x: Range, y: Range) -> Sequence[Range]:
+        factor = f32(self.factor)
+        return [x * y] if factor == 1 else [x * y * factor, x * factor * y, y * factor * x]
+
+    @property
+    def _constants(self) -> dict[str, Argument]:
+        return {} if f32(self.factor) == 1 else {"factor": f32(self.factor)}

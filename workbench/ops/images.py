@@ -1,0 +1,60 @@
+"""What the operators on images share: test shapes, and a base for those that only move elements."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from workbench.core.blocks import Block
+from workbench.core.bounds import Range
+from workbench.core.spec import Array, Shape, TensorSpec
+from workbench.ops.base import Operator
+
+# N, C, H, W: odd and even planes, a plane that is not square, and a layer of a real network.
+IMAGE_SHAPES = ((1, 3, 5, 5), (2, 17, 7, 7), (4, 2, 13, 27), (2, 8, 16, 16), (1, 64, 112, 112))
+_OTHER_RANKS = ((2, 3, 129), (1, 2, 5, 6, 7), (7, 127), (2, 2, 3, 3, 4, 5), (1000,))
+
+
+def suited(op: Operator, shapes: Iterable[Shape] = IMAGE_SHAPES) -> list[tuple[Shape, ...]]:
+    """Those of `shapes` that `op` takes or, if its parameters fix another rank, a shape of that rank."""
+
+    def taken(candidates: Iterable[Shape]) -> list[tuple[Shape, ...]]:
+        return [(shape,) for shape in candidates if op.validate(*map(TensorSpec, op.input_shapes(shape)))]
+
+    return taken(shapes) or taken(_OTHER_RANKS)
+
+
+def pick(x: Array, index: Block) -> Array:
+    """`x` at every combination of the positions in `index`, any number of which may be arrays."""
+    x = x[tuple(part if isinstance(part, slice) else slice(part.min(), part.max() + 1) for part in index)]
+    for axis, part in enumerate(index):
+        if not isinstance(part, slice):
+            x = x[(*[slice(None)] * axis, part - part.min())]
+    return x
+
+
+class Rearrangement(Operator):
+    """Moves elements and computes nothing. Its first operand is the block of the output itself."""
+
+    def exact(self, moved: Array, *unused: Array) -> Array:
+        return moved
+
+    def formulas(self, moved: Range, *unused: Range) -> Sequence[Range]:
+        return [moved]
+
+    def default_shapes(self) -> Sequence[tuple[Shape, ...]]:
+        return suited(self)
+
+
+def planes(stack: Range) -> list[Range]:
+    """The parts of an operand that `operands` stacked. A chain takes only one operand for each input."""
+    return [Range(low, high, stack.arithmetic) for low, high in zip(stack.low, stack.high, strict=True)]
+
+
+def root_of_squares(root: Range, cells: Array | int) -> Range:
+    """What a kernel may get for the root of the sum, or of the mean, of the squares of so many cells."""
+    arithmetic, one = root.arithmetic, np.ones(())
+    # No term is negative, so the errors scale the sum. Each cell is rounded and squared, and the sum may be divided.
+    factor = arithmetic.accumulated(one, one, one, cells).widened(2 + 1 + 4.5).sqrt()
+    # Squares below the format's range may vanish. Taking `lost` from a sum takes at most this from its root.
+    lost = cells * arithmetic.format.tiny
+    return abs((root * factor).widened(absolute=np.fmin(np.sqrt(lost), lost / np.abs(root.low))))

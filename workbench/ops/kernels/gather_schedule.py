@@ -1,0 +1,123 @@
+"""Chooses how the gather skeleton lays a box of the output over invocations."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.ops.kernels.kernel import Box, Kernel, ceil_div
+from workbench.ops.ramps import Ramp
+from workbench.ops.windows import Slide
+
+Rule = Slide | Ramp
+
+MOST_STEPS = 50_000  # loop iterations for one invocation; llvmpipe stops it silently after 65,535
+_SOFTWARE_ROUNDS = 16  # a software driver pays for each invocation that it starts, so each does more
+_TILE = (8, 16)  # of a transpose: quads along the output's rows, and stacks along the input's
+_LIGHT_STEPS = 32  # a larger window keeps enough loads in flight by itself
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An axis of the output, and the axis of the input that it reads."""
+
+    count: int  # positions in the output
+    length: int  # positions in the input
+    stride: int  # in the input
+    rule: Rule | None = None  # without one, output `start + i` reads input i
+    start: int = 0
+
+    @property
+    def is_copied(self) -> bool:
+        return self.rule is None and self.count == self.length
+
+    @property
+    def outputs(self) -> range:
+        return range(self.start, self.start + (self.count if self.rule else self.length))
+
+    def reach(self, outputs: range) -> range:
+        """The input positions that shaders load for `outputs`. They clamp those that lie outside."""
+        cells = self.rule.reach(outputs) if self.rule else range(outputs.start - self.start, outputs.stop - self.start)
+        first, last = (max(0, min(cell, self.length - 1)) for cell in (cells[0], cells[-1]))
+        return range(first, last + 1)
+
+    @property
+    def shares_cells(self) -> bool:
+        """Whether neighbouring outputs read some of the same cells."""
+        if isinstance(self.rule, Slide):
+            return self.rule.extent > self.rule.stride
+        return self.rule is not None and self.rule.step < self.rule.unit
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`shaders/skeletons/gather.comp` explains the terms."""
+
+    groups: int
+    ragged: bool
+    in_row: bool
+    across: bool
+    defines: dict[str, Any]
+    numbers: dict[str, int]
+    starts: dict[str, int]
+
+
+def _stack_axis(axes: Sequence[Axis], pitches: Sequence[int], overlaps: bool) -> tuple[int | None, bool]:
+    """The axis along which an invocation's quads read neighbouring cells, and whether this is a transpose."""
+    *upper, last = axes
+    if last.stride > 1 and (last.count >= 16 or last.count % 4 == 0):
+        fastest = next((a for a, axis in enumerate(upper) if axis.stride == 1), None)
+        return fastest, fastest is not None
+    sharing = (a for a, axis in reversed(list(enumerate(upper))) if axis.shares_cells and pitches[a] % 4 == 0)
+    return next(sharing, None) if overlaps else None, False
+
+
+def choose_layout(kernel: Kernel, axes: Sequence[Axis], box: Box, overlaps: bool, steps: int) -> Layout:
+    options, rank = kernel.options, len(axes)
+    software = options.target == "software"
+    pitches = [math.prod(axis.count for axis in axes[a + 1 :]) for a in range(rank)]
+    stack, tiled = _stack_axis(axes, pitches, overlaps)
+    if not tiled and (software or steps > _LIGHT_STEPS):
+        stack = None
+
+    usual = 4 if stack is not None else 1 if steps > _LIGHT_STEPS else 2 if kernel.wide or overlaps else 4
+    held = min(options.schedule.held or (1 if software else usual), max(1, MOST_STEPS // (steps + 1)))
+    if stack is not None:
+        held = min(held, len(box[stack]))
+
+    cut = max((a for a in range(rank) if len(box[a]) < axes[a].count), default=0)
+    outer = rank - 1 if tiled else max(cut, 0 if stack is None else stack + 1)
+    run_first, run_length = box[outer].start * pitches[outer], len(box[outer]) * pitches[outer]
+    shifted = any(number % 4 for number in (run_first, *pitches[:outer]))
+    # Small software cases all take the general program.
+    ragged = shifted or run_length % 4 != 0 or (software and kernel.size < 2**16)
+    in_row = not ragged and (outer == rank - 1 or axes[-1].count % 4 == 0)
+    quads = ceil_div(run_length + 3 * shifted, 4)
+
+    # A job's number, as digits from the fastest: (what the digit counts, its radix, its weight).
+    digits = [("along", quads, 1)]
+    for a in reversed(range(outer)):
+        digits.append((f"outer{a}", ceil_div(len(box[a]), held), held) if a == stack else (f"outer{a}", len(box[a]), 1))
+    if tiled:
+        tile = dict(zip(("along", f"outer{stack}"), _TILE, strict=True))
+        inner = {name: min(tile[name], radix) for name, radix, _ in digits if name in tile}
+        digits = [(name, inner[name], weight) for name, _, weight in digits if name in tile] + [
+            (name, ceil_div(radix, inner.get(name, 1)), weight * inner.get(name, 1)) for name, radix, weight in digits
+        ]
+    jobs = math.prod(radix for _, radix, _ in digits)
+
+    local_size = options.local_size(64 if software else 128)
+    blocks = ceil_div(jobs, local_size * (held if stack is None else 1))
+    rounds = max(1, min(_SOFTWARE_ROUNDS, blocks, MOST_STEPS // (held * (steps + 1)))) if software else 1
+    even = stack is not None and box[stack].start % held == 0 and len(box[stack]) % held == 0
+    across = stack is not None and tiled and even and held % 4 == 0 and axes[stack].length % 4 == 0
+
+    numbers = {"jobs": jobs, "rounds": rounds, "run_length": run_length}
+    numbers |= {f"extent{a}": len(box[a]) for a in range(outer)}
+    for place, (_, radix, weight) in enumerate(digits):
+        numbers |= {f"radix{place}": radix, f"weight{place}": weight}
+    starts = {"run_first": run_first, **{f"first{a}": box[a].start for a in range(outer)}}
+    defines = {"local_size": local_size, "held": held, "looped": software, "outer": outer, "stack": stack, "even": even}
+    defines |= {"ragged": ragged, "in_row": in_row, "across": across}
+    names = tuple(name for name, _, _ in digits)
+    return Layout(ceil_div(blocks, rounds), ragged, in_row, across, {**defines, "digits": names}, numbers, starts)

@@ -1,0 +1,103 @@
+"""How pooling and LRN total many cells, and the passes of the skeleton that totals whole planes."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from workbench.core.plan import Pass
+from workbench.core.spec import TensorSpec
+from workbench.ops.kernels.gather import sized
+from workbench.ops.kernels.kernel import Access, Box, Kernel, ceil_div, halves, next_power_of_two
+from workbench.ops.kernels.row_schedule import subgroup_for
+from workbench.ops.kernels.stages import Operand, RowFunctor, declarations
+
+_MOST_TILES = 2**15  # one invocation may have to combine them all, within llvmpipe's 65,535 loop iterations
+_MOST_LANE_QUADS = 2**12
+_BUSY_TILES = 1024  # with fewer, most of a desktop GPU is idle
+
+
+@dataclass(frozen=True)
+class Total:
+    """A total as `shaders/lib/total.glsl` keeps it."""
+
+    of: Literal["max", "cells", "squares"]
+    divides: bool = False  # by the count of cells
+    ranges: int = 1  # sums of the cells at different scales
+    compensated: bool = False
+
+    def kept_accurate(self, mode: str, wide: bool, additions: int) -> "Total":
+        """What `careful` needs where a cell goes through so many additions. F32 sums of F16 cells have room to spare."""
+        if mode != "careful" or self.of == "max":
+            return self
+        ranges = (3 if self.of == "squares" else 2) if wide else 1
+        return replace(self, ranges=ranges, compensated=additions > (4 if wide else 512))
+
+
+@dataclass(frozen=True)
+class _Level:
+    """One reduction of each plane's tiles. The first reads the input, and a second the totals of its tiles."""
+
+    kernel: Kernel
+    total: Total
+    source: Operand
+    cells: int  # in a plane of the input
+    tile_length: int
+    tile_totals: Operand | None = None  # where it writes, unless it is the last
+
+    def passes(self, planes: range) -> Iterator[Pass]:
+        kernel, options = self.kernel, self.kernel.options
+        length = self.source.spec.size // kernel.size
+        tile_count, software = ceil_div(length, self.tile_length), options.target == "software"
+        quads = ceil_div(self.tile_length + 4 - math.gcd(length, 4), 4)
+        local_size = options.local_size(16 if software else 256)
+        held = options.schedule.held or (1 if software else 4 if kernel.wide else 8)
+        lanes = options.schedule.lanes or (1 if software else next_power_of_two(ceil_div(quads, 2 * held)))
+        lanes = math.gcd(lanes, local_size) if 8 * local_size <= options.limits.shared_bytes else 1
+        held = min(held, ceil_div(quads, lanes))
+        turns = ceil_div(quads, lanes * held)
+        defines: dict[str, Any] = {"local_size": local_size, "lanes": lanes, "held": held, "across": False}
+        defines["port"] = self.source.name
+        defines |= {"subgroup": subgroup_for(options, local_size, lanes), "ragged": software or length % 4 != 0}
+        defines |= {"final": not self.tile_totals, "combines": self.source.name == _TILE_TOTALS}
+        defines["row"] = RowFunctor("lib/total.glsl", peaked=False, two_sums=False)
+        # One software program serves every size.
+        defines["total"] = self.total.kept_accurate(options.math, kernel.wide, 2**31 if software else turns * held + 2)
+
+        def accesses(box: Box) -> list[Access]:
+            some, tiles = box
+            end = some[-1] * length + min(length, tiles.stop * self.tile_length)
+            read = Access(self.source, range(some.start * length + tiles.start * self.tile_length, end))
+            if not self.tile_totals:
+                return [read, *kernel.accesses(some, ragged=True)]
+            first, last = some.start * tile_count + tiles.start, some[-1] * tile_count + tiles.stop
+            return [read, Access(self.tile_totals, range(4 * first, 4 * last), writes=True)]
+
+        for box in halves(
+            (planes, range(tile_count)), lambda box: kernel.fits([a for a in accesses(box) if a.elements])
+        ):
+            jobs = len(box[0]) * len(box[1])
+            numbers = {"jobs": jobs, "tiles": len(box[1]), "tile_count": tile_count, "tile_length": self.tile_length}
+            sizes, values = sized(numbers | {"plane_length": length, "cells": self.cells, "turns": turns}, kernel)
+            starts = {"first_plane": box[0].start, "first_tile": box[1].start}
+            every = {**defines, **sizes, "parameters": declarations(starts)}
+            groups = ceil_div(jobs, local_size // lanes)
+            yield kernel.dispatch("planes", accesses(box), groups, every, starts | values, stages=not self.tile_totals)
+
+
+_TILE_TOTALS = "tile_totals"
+
+
+def plane_passes(
+    kernel: Kernel, source: Operand, total: Total, temporary: Callable[[str, TensorSpec], Operand]
+) -> list[Pass]:
+    """Each element of the kernel's output totals an equal share of `source`."""
+    cells, options = source.spec.size // kernel.size, kernel.options
+    most = 4 * _MOST_LANE_QUADS * (1 if options.target == "software" or kernel.size < _BUSY_TILES else 8)
+    most = max(min(most, options.limits.max_block_bytes // 8), 4 * ceil_div(cells, 4 * _MOST_TILES))
+    if cells <= most:
+        return list(_Level(kernel, total, source, cells, cells).passes(kernel.elements))
+    tiles = ceil_div(cells, most)
+    totals = temporary(_TILE_TOTALS, TensorSpec((kernel.size, tiles, 4), "float32"))
+    levels = _Level(kernel, total, source, cells, most, totals), _Level(kernel, total, totals, cells, 4 * tiles)
+    return [step for level in levels for step in level.passes(kernel.elements)]
