@@ -14,7 +14,7 @@ from workbench.lab.loading import save
 @pytest.fixture(scope="module")
 def run():
     table = wb.sweep("relu", [(2, length) for length in range(3, 9)], "f32", "normal")
-    return table.assign(time_us=1000.0, time_spread=0.04, timer="wall clock", software=True)
+    return table.assign(time_us=1000.0, time_spread=0.04, busy_cores=1.0, timer="wall clock", software=True)
 
 
 def edited(table, row=0, **values):
@@ -64,6 +64,13 @@ def test_a_slowdown_must_be_beyond_noise(run):
     # These are among the worst differences seen between two runs of one sweep on llvmpipe.
     for before_us, after_us, spread in [(17, 77, 0.03), (20, 988, 0.53), (970, 4942, 0.47), (400, 1150, 0.12)]:
         assert not changes(edited(run, time_us=before_us), edited(run, time_us=after_us, time_spread=spread))
+
+
+def test_waiting_for_the_processor_is_no_slowdown(run):
+    assert not changes(run, run.assign(time_us=20_000.0, busy_cores=0.05, shader_hash="edited"))
+    parallel, serial = run.assign(busy_cores=12.0), run.assign(time_us=12_000.0)
+    assert not changes(parallel, serial)
+    assert changes(parallel, serial.assign(shader_hash="one group")) == [["12.0× slower", True]] * 6
 
 
 def test_a_smaller_slowdown_counts_when_a_changed_kernel_shows_it_throughout(run):

@@ -62,6 +62,7 @@ class Record:
     compile_us: float = nan
     upload_us: float = nan
     download_us: float = nan
+    busy_cores: float = nan
     timer: str = ""
     moved_bytes: int = 0
     dispatches: int = 0

@@ -14,7 +14,8 @@ from workbench.lab.time_noise import slower
 _CASE = ("op", "dtype", "math", "dims", "input", "shader", "device")
 _DETAILS = ("case_id", "params", "seed", "schedule")
 _SHOWN = ("verdict", "max_ulp", "time_us")
-_SIDED = (*_SHOWN, "reason", "time_spread", "timer", "output_hash", "shader_hash", "device", "driver", "host")
+_TIMING = ("time_spread", "busy_cores", "timer")
+_SIDED = (*_SHOWN, *_TIMING, "reason", "device", "driver", "host", "output_hash", "shader_hash")
 _ABSENT = -1
 
 

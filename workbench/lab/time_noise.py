@@ -26,6 +26,9 @@ def slower(pairs: pd.DataFrame, side: str, other: str, kernels: pd.Series) -> pd
     time_us, spread = pairs[f"time_us_{side}"], pairs[f"time_spread_{side}"].fillna(0)
     # The same shader on the same driver is most likely slowed by the machine, so it takes twice the evidence.
     unchanged = (pairs.shader_hash_before == pairs.shader_hash_after) & (pairs.driver_before == pairs.driver_after)
+    # A software renderer that was kept waiting for the processor shows it by how few cores it kept busy.
+    deserved = pairs[f"busy_cores_{other}"].clip(lower=1).where(unchanged).fillna(1)
+    time_us = time_us * (pairs[f"busy_cores_{side}"] / deserved).clip(upper=1).fillna(1)
 
     def excess(doubt: float) -> pd.Series:
         """Other work on the machine widens the spread and raises the time, so each spread takes some time off."""
