@@ -1,57 +1,16 @@
 """Describes a user's shader from flags or from a table of a sweep file, where functions are written as arithmetic."""
 
-import ast
-import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from workbench.cli.arithmetic import expression
 from workbench.core.errors import ArgumentError, unknown
 from workbench.lab.layout import Layout
 from workbench.lab.shader import Shader
-from workbench.lab.shader_pass import FACTS
 
 _PLAIN_KEYS = ("bindings", "dtype", "math", "name", "timeout")
 _KEYS = ("file", "groups", "uniforms", "defines", "layout", "fill", *_PLAIN_KEYS)
-_VALUES: dict[str, Any] = {"ceil": math.ceil, "floor": math.floor, "prod": math.prod, "sqrt": math.sqrt}
-_VALUES |= {"min": min, "max": max, "inf": math.inf, "true": True, "false": False}
-_SYNTAX = (ast.Expression, ast.Constant, ast.Name, ast.Load, ast.Tuple, ast.List, ast.Subscript, ast.Slice, ast.Call)
-_SIGNS = (ast.BinOp, ast.UnaryOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.USub, ast.UAdd)
-_LONGEST = 1000
-
-
-def _allowed(node: ast.AST) -> bool:
-    if isinstance(node, ast.Attribute):
-        return isinstance(node.value, ast.Name) and node.value.id == "op" and not node.attr.startswith("_")
-    if isinstance(node, ast.Call):
-        return isinstance(node.func, ast.Name) and node.func.id in _VALUES
-    return isinstance(node, _SYNTAX + _SIGNS)
-
-
-def expression(text: Any) -> Any:
-    """The value of arithmetic such as `ceil(size / 64)`, or a function of the case if it names a part of that."""
-    if not isinstance(text, str):
-        if not isinstance(text, list) or not any(isinstance(item, str) for item in text):
-            return text
-        text = f"[{', '.join(map(str, text))}]"
-    try:
-        tree = ast.parse(text.strip() if len(text) <= _LONGEST else "", mode="eval")
-        if not all(map(_allowed, ast.walk(tree))):
-            raise SyntaxError
-    except (SyntaxError, ValueError, RecursionError):
-        raise ArgumentError(f"{text!r:.80} is not arithmetic such as 'rows, 1, 1' or 'ceil(size / 64)'.") from None
-    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - set(_VALUES)
-    if strangers := names - set(FACTS):
-        raise unknown("name", min(strangers), [*FACTS, *_VALUES])
-    code = compile(tree, "<arithmetic>", "eval")
-
-    def evaluate(**facts: Any) -> Any:
-        try:
-            return eval(code, {"__builtins__": {}}, _VALUES | facts)
-        except (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError) as error:
-            raise ArgumentError(f"{text!r} has no value: {error}.") from None
-
-    return evaluate if names else evaluate()
 
 
 def pairs(flag: str, words: Iterable[str], bare: bool = False) -> dict[str, str]:

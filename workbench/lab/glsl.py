@@ -21,6 +21,7 @@ _UNIFORM = re.compile(r"\buniform\b([^;{}]{1,999}(?:\{[^{}]*\}[^;{}]{0,999})?);"
 _UNIFORM_INSTANCE = re.compile(r"\buniform\s+(\w+)\s*\{[^{}]*\}\s*(\w+)")
 _BUFFER = re.compile(r"\bbuffer\b([\w\s]{1,200})\{([^{}]*)\}")
 _RUNTIME_ARRAY = re.compile(r"\b(\w+)\s+(\w+)\s*\[\s*\]")
+_BITS_TO_FLOAT = re.compile(r"BitsToFloat(?!\s*\(\s*\d\w*\s*\))")  # of a literal, it only spells a constant
 _LENGTH_CALL = re.compile(r"\b(\w+)[\s)\]]*\.\s*length\s*\(")
 
 
@@ -84,6 +85,7 @@ class Declarations:
     instances: Mapping[str, str]  # each uniform block's name by its instance's
     storage: tuple[StorageBlock, ...]
     measured: frozenset[str]  # whatever `.length()` is called on
+    reads_bits_as_floats: bool
 
     def uses(self, name: str) -> bool:
         return self.words[name] > self.uniform_words[name]
@@ -105,7 +107,7 @@ class Declarations:
         if elements and elements <= {"float", "vec2", "vec4"}:
             return None if self.words["floatBitsToUint"] or self.words["floatBitsToInt"] else "float32"
         if elements and elements <= {"uint", "uvec2", "uvec4"} and self.words["unpackHalf2x16"]:
-            return None if self.words["uintBitsToFloat"] or self.words["intBitsToFloat"] else "float16"
+            return None if self.reads_bits_as_floats else "float16"
         return None
 
 
@@ -128,4 +130,5 @@ def declarations(text: str) -> Declarations:
         instances={instance: block for block, instance in _UNIFORM_INSTANCE.findall(code)},
         storage=tuple(map(_storage_block, _BUFFER.finditer(code))),
         measured=frozenset(_LENGTH_CALL.findall(code)),
+        reads_bits_as_floats=bool(_BITS_TO_FLOAT.search(code)),
     )

@@ -4,7 +4,9 @@ import atexit
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -19,6 +21,20 @@ T = TypeVar("T")
 
 # The worker times its own dispatches. This ends one that is stuck anywhere else, as in the compiler.
 _LAST_RESORT_S, _LAST_RESORT_TIMEOUTS = 120, 10
+_POLL_S = 0.1
+
+
+def _awaited(pool: "ProcessPool", future: "Future[T]", patience: float) -> T:
+    """The clock starts when the worker takes the task. Pebble never fails one that is queued as its pool breaks."""
+    deadline, started = time.monotonic() + _LAST_RESORT_S, False
+    while not wait([future], _POLL_S).done:
+        if not started and (started := future.running()):
+            deadline = time.monotonic() + patience
+        if not pool.active:
+            raise BrokenProcessPool("it ended before it took the case")
+        if time.monotonic() > deadline:
+            raise TimeoutError
+    return future.result()
 
 
 class _Worker:
@@ -32,7 +48,7 @@ class _Worker:
     def stop(self) -> None:
         pool, self._pool = self._pool, None
         if pool:
-            pool.stop()
+            pool.stop()  # type: ignore[no-untyped-call]
             pool.join()
 
     def _running(self) -> "ProcessPool":
@@ -48,7 +64,8 @@ class _Worker:
     def call(self, task: Callable[..., T], arguments: tuple[Any, ...], patience: float) -> T:
         with self._lock:
             try:
-                return self._running().schedule(task, arguments).result(patience)
+                pool = self._running()
+                return _awaited(pool, pool.schedule(task, arguments), patience)
             except BaseException as error:
                 # After a crash or Ctrl-C, the worker may be busy or have left half a message in the pipe.
                 if isinstance(error, worker.DriverError) or not isinstance(error, WorkbenchError):
@@ -88,7 +105,7 @@ def isolated(
     patience = patience or _LAST_RESORT_S + _LAST_RESORT_TIMEOUTS * timeout
     for _ in range(2):
         try:
-            return _worker.call(worker.on_device, (device.selector, device.name, task, *arguments), patience)
+            return cast(T, _worker.call(worker.on_device, (device.selector, device.name, task, *arguments), patience))
         except ProcessExpired as error:
             raise DeviceError(_cause_of_death(error.exitcode, timeout)) from None
         except TimeoutError:

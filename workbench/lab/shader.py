@@ -107,7 +107,8 @@ class Shader:
     @property
     def follows_the_case(self) -> bool:
         """Whether anything tells it the shape. If not, it fits one shape only."""
-        settings = [value for own in (self, *self.passes) for value in vars(own.settings).values()]
+        layers = [self.settings, *(step.settings for step in self.passes)]
+        settings = [value for layer in layers for value in vars(layer).values()]
         values = [item for value in settings for item in (value.values() if isinstance(value, Mapping) else [value])]
         return any(map(callable, values)) or any(glsl.declarations(step.source).measured for step in self.passes)
 
@@ -166,6 +167,10 @@ class Shader:
         elements = max(spec.size for spec in plan.inputs + plan.outputs)
         timeout = self.timeout or min(_LONGEST_DEFAULT_S, _TIMEOUT_S + elements // _ELEMENTS_A_SECOND)
         return plan.unpacked(isolated(device, timeout, worker.run, *job, timeout))
+
+    def compute(self, op: Operator, inputs: Arrays, device: Device) -> Arrays:
+        """The outputs alone, with no verdict."""
+        return self.run(device, self.plan(op, tuple(map(TensorSpec.of, inputs)), device), op, inputs, False).outputs
 
     def __repr__(self) -> str:
         passes = f"{len(self.passes)} passes" if len(self.passes) > 1 else None

@@ -28,7 +28,8 @@ def resolve(what: str, value: Any, facts: Facts) -> Any:
     """`value`, or what it returns if it is a function. A first parameter by any other name gets the shape."""
     if not callable(value):
         return {key: resolve(what, item, facts) for key, item in value.items()} if isinstance(value, Mapping) else value
-    positional, named = [], {}
+    positional: list[Any] = []
+    named: dict[str, Any] = {}
     try:
         for position, (name, parameter) in enumerate(inspect.signature(value).parameters.items()):
             if parameter.kind is parameter.VAR_KEYWORD:

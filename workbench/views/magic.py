@@ -36,7 +36,8 @@ def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Result:
     if assignment := re.match(r"\s*([A-Za-z_]\w*)\s*=(?!=)(.*)", line, re.DOTALL):
         variable, line = assignment.groups()
     positional, named = _arguments(line, namespace)
-    settings = {"name": variable or "cell"} | {key: value for key, value in named.items() if key in _SHADER_KEYWORDS}
+    settings = {key: value for key, value in named.items() if key in _SHADER_KEYWORDS}
+    settings.setdefault("name", variable or "cell")
     shader = Shader(cell + "\n" * (not cell.endswith("\n")), **settings)
     if variable:
         namespace[variable] = shader

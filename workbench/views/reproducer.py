@@ -21,7 +21,7 @@ from workbench.views.shader_source import keywords, literal
 
 Files = dict[str, bytes]
 
-_TEST = '''"""Fails for as long as the case in this folder does. result.json has the verdict and the driver that gave it."""
+_TEST = '''"""Repeats the case in this folder. result.json has its verdict, and the driver that gave it."""
 
 {imports}from pathlib import Path
 

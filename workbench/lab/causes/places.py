@@ -51,7 +51,7 @@ def where(failing: Array, axis: int, state: str) -> str:
     hit = rows.any(1)
     if not hit.any() or failing.size == 1:
         return ""
-    if len(rows) > 1 and hit.mean() > 0.5 and (found := _along(rows.any(0), " of each row", state)):
+    if len(rows) > 1 and hit.mean() > 0.5 and (found := _along(np.asarray(rows.any(0)), " of each row", state)):
         return found
     first = int(hit.argmax())
     if first and rows.shape[1] > 1 and rows[first:].all():

@@ -21,8 +21,10 @@ def _softmax(evidence: Evidence, op: Softmax, x: Array) -> str:
     spoilt = wrong.any(1) & ((y == 0) | ~np.isfinite(y)).all(1)
     if not spoilt.any():
         return ""
-    high, low = peaks[spoilt] > _EXP_OVERFLOWS_F16 - np.log(z.shape[1]), peaks[spoilt] < -_EXP_VANISHES_F16
-    if not (high | low).all() or not (np.abs(peaks[spoilt]) > _EXP_VANISHES_F16 / 2).all():
+    # A term that overflows leaves inf / inf behind, so a row of plain zeros has another cause.
+    high = (peaks[spoilt] > _EXP_OVERFLOWS_F16) & ~np.isfinite(y[spoilt]).all(1)
+    low = peaks[spoilt] < -_EXP_VANISHES_F16
+    if not (high | low).all():
         return ""
     if low.all():
         return (
@@ -35,7 +37,7 @@ def _softmax(evidence: Evidence, op: Softmax, x: Array) -> str:
             "the row's maximum leaves out the last element, or is not subtracted."
         )
     least = peaks[spoilt][high].min()
-    limit = "F32" if least > _EXP_OVERFLOWS - np.log(z.shape[1]) else "at 65504, the largest F16 value,"
+    limit = "F32" if least > _EXP_OVERFLOWS else "at 65504, the largest F16 value,"
     return (
         f"Only rows with large magnitudes fail (a maximum of {least:.3g} or more): exp overflows {limit} "
         "unless that row's own maximum is subtracted first."
@@ -74,7 +76,7 @@ def overflow(evidence: Evidence) -> str:
 def non_finite_input(evidence: Evidence) -> str:
     if evidence.x is None:
         return ""
-    special = (~np.isfinite(evidence.x)).any(evidence.axes, keepdims=True)
+    special = np.asarray((~np.isfinite(evidence.x)).any(evidence.axes, keepdims=True))
     failing = evidence.wrong.any(evidence.axes, keepdims=True)
     if special[failing].all() and not special.all():
         return (
