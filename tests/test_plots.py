@@ -145,6 +145,13 @@ def test_software_rendering_is_labelled(name):
         assert any("software rendering" in text for text in texts(draw(name, rows))) == labelled
 
 
+def test_layers_are_ranked_with_the_unknown_and_the_infinite_first():
+    table = swept().head(4).assign(node=["a", HOSTILE, "c", "d"], error_vs_f32=[0, 0.1, np.inf, np.nan])
+    ax = draw("layer_errors", table, render=True)
+    assert [label.get_text()[0] for label in ax.get_yticklabels()] == ["d", "c", "=", "a"]
+    assert tick(ax.xaxis, "0") < 0.1 < tick(ax.xaxis, "∞") < tick(ax.xaxis, "not run")
+
+
 def test_a_plot_makes_its_own_figure_and_changes_no_setting():
     before, table = dict(rcParams), swept()
     ax = wb.plot.error_vs_length(table)

@@ -101,7 +101,7 @@ def reproducing_call(row: Any, name_device: bool = False) -> str:
     if name_device and text("device"):
         keywords["device"] = text("device")
     if text("node"):
-        keywords = {"dtypes": [keywords.pop("dtype")]} | keywords
+        keywords = {"dtypes": keywords.pop("dtype")} | keywords
         rows = _call("check_model", "model", "feeds", **keywords)
         return f'{rows}.set_index("node").loc[{_literal(text("node"))}]  # with your model and its feeds'
     arguments, needs = [op], []

@@ -54,7 +54,7 @@ def layer_errors(table: Any, ax: Axes | None = None) -> Axes:
     for position, ((dtype, math), rows) in enumerate(shown.groupby(["dtype", "math"])):
         look: dict[str, Any] = {"marker": MARKERS[position % len(MARKERS)], "color": COLOURS[position % len(COLOURS)]}
         label = literal(f"{short_name('dtype', str(dtype))} {math}", 20)
-        ax.plot(rows["x"], rows["y"], ls="", ms=6, mew=0, alpha=0.85, label=label, **look)
+        ax.plot(rows["x"], rows["y"], ls="", ms=6.5, mew=1.3, mfc="none", label=label, **look)
     for verdict in ("wrong", "error"):
         if len(rows := shown[shown["verdict"] == verdict]):
             ax.plot(rows["x"], rows["y"], VERDICT_MARKERS[verdict], ms=9, color=INK, label=verdict)

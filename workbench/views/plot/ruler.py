@@ -64,7 +64,8 @@ class Ruler:
             low, high = (low, high) if high > low else (low - (abs(low) or 1), high + (abs(high) or 1))
             ticks = [tick for tick in MaxNLocator(6).tick_values(low, high) if low <= tick <= high]
         elif self._log:
-            low, high = (low, high) if high > 6 * low else (low / 2.5, high * 2.5)
+            widening = math.sqrt(max(1, 6 * low / high))  # to take in at least two ticks
+            low, high = low / widening, high * widening
             set_scale("log")
             ticks = _log_ticks(low, high)
         else:
