@@ -109,7 +109,7 @@ class _MatrixProduct(SumOfProducts):
         return int(a.shape[-1])
 
     def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
-        first, (second, *bias), (alpha, beta) = pipeline.stored(), operands, self.weights
+        first, (second, *bias), (alpha, beta) = pipeline.stored(), operands, self.coefficients
         layout = self.layout(first.spec.shape, second.spec.shape)
         (a, b), batch_shape = layout.matrices, layout.batch_shape
         if math.prod(b[:-2]) == 1 and not layout.transpose_a:  # a stack times one matrix is one tall product
@@ -186,7 +186,7 @@ class Gemm(_MatrixProduct):
         return ("a", "b", "c")[: 2 + self.bias]
 
     @property
-    def weights(self) -> tuple[float, float]:
+    def coefficients(self) -> tuple[float, float]:
         return f32(self.alpha), f32(self.beta)
 
     @property

@@ -30,7 +30,7 @@ class SumOfProducts(Operator):
         """The products in each sum."""
 
     @property
-    def weights(self) -> tuple[float, float]:
+    def coefficients(self) -> tuple[float, float]:
         """alpha and beta, rounded to F32."""
         return 1.0, 1.0
 
@@ -44,7 +44,7 @@ class SumOfProducts(Operator):
 
     def _combined(self, sums: Array, bias: Sequence[Array], power: int = 0) -> Array:
         """alpha × sums + beta × bias. With a `power`, of the magnitudes of alpha and beta to that power."""
-        alpha, beta = (abs(weight) ** power if power else weight for weight in self.weights)
+        alpha, beta = (abs(weight) ** power if power else weight for weight in self.coefficients)
         result = np.asarray(sums if alpha == 1 else alpha * sums)
         return np.asarray(result + beta * bias[0]) if bias and beta else result
 
@@ -70,12 +70,12 @@ class SumOfProducts(Operator):
         """Each product and partial sum is an F32 result, which may be flushed if it is subnormal."""
         if not storage.may_flush:
             return None
-        flushed = 2 * self.terms(*operands[:2]) * storage.tiny * abs(self.weights[0])
+        flushed = 2 * self.terms(*operands[:2]) * storage.tiny * abs(self.coefficients[0])
         return flushed + storage.accurate_ulps * storage.ulp(self.magnitude(*operands))
 
     def formulas(self, a: Range, b: Range, *bias: Range) -> Sequence[Range]:
         """Each product is rounded, or fused, and the products and the bias are added in any order."""
-        arithmetic, (alpha, beta) = a.arithmetic, self.weights
+        arithmetic, (alpha, beta) = a.arithmetic, self.coefficients
         middles = [(factor.low + factor.high) / 2 for factor in (a, b)]
         centre, size = self.contract(*middles), self.contract(a.magnitude, b.magnitude)
         terms = self.terms(a.low, b.low)
