@@ -13,8 +13,8 @@ from workbench.cli.outcome import exit_code
 from workbench.cli.sweep_file import AXES, read_sweep_file, resolve_inputs
 from workbench.core.errors import ArgumentError
 from workbench.gl import discovery
+from workbench.lab import sweeping
 from workbench.lab.grid import Grid
-from workbench.lab.sweeping import TIMEOUT_S, sweep_grid
 from workbench.store.folders import new_run_folder
 from workbench.views.export import write_csv
 from workbench.views.summary import summarize
@@ -61,7 +61,7 @@ def sweep(
     report: Path | None = None,
     csv: Path | None = None,
     isolate: Annotated[bool, Parameter(negative=())] = False,
-    timeout: float = TIMEOUT_S,
+    timeout: float = sweeping.TIMEOUT_S,
     scheduler: str | None = None,
     distribute: Literal["share", "each"] = "share",
 ) -> int:
@@ -109,20 +109,21 @@ def sweep(
     settings |= {key: value for key, value in flags.items() if value is not None}
     if "ops" not in settings:
         raise ArgumentError("Name the operators: --ops softmax gelu, or ops = [...] in a sweep file.")
+    axes = {key: settings[key] for key in AXES if key in settings}
     try:
-        grid = Grid.of(**{key: settings[key] for key in AXES if key in settings})
+        cases = len(Grid.of(**axes))  # a mistake then leaves no empty folder
     except ArgumentError as error:
         raise ArgumentError(f"{file}: {error}" if file else str(error)) from None
-    with _client(scheduler) as executor:
-        choice = settings.get("device") if executor else discovery.device(settings.get("device"))
+    with _client(scheduler) as client:
+        choice = settings.get("device") if client else discovery.device(settings.get("device"))
         folder = settings.get("store") or new_run_folder(file.stem if file else "sweep")
         # Said first, so that it is on the screen after a crash.
-        print(f"{len(grid):,} cases. To resume, repeat with --store {shlex.quote(str(folder))}", file=sys.stderr)
-        table = sweep_grid(
-            grid,
+        print(f"{cases:,} cases. To resume, repeat with --store {shlex.quote(str(folder))}", file=sys.stderr)
+        table = sweeping.sweep(
+            **axes,
             store=folder,
             device=choice,
-            executor=executor,
+            executor=client,
             distribute=distribute,
             isolate=isolate,
             timeout=timeout,

@@ -78,32 +78,6 @@ def _collect(rows: Rows, total: int, progress: bool) -> pd.DataFrame:
     return result
 
 
-def sweep_grid(
-    grid: Grid,
-    *,
-    store: str | Path | None = None,
-    device: discovery.DeviceChoice = None,
-    executor: Any = None,
-    distribute: str = "share",
-    isolate: bool = False,
-    timeout: float = TIMEOUT_S,
-    progress: bool = True,
-) -> pd.DataFrame:
-    if not (isinstance(timeout, int | float) and 0 < timeout < 1e8):
-        raise ArgumentError(f"timeout must be a positive number of seconds, not {timeout!r}.")
-    if executor is None:
-        if distribute != "share":
-            raise ArgumentError(f"distribute={distribute!r} is for a cluster. Give its Dask client as executor=.")
-        rows = records(grid, store=store, device=device, isolate=bool(isolate), timeout=timeout)
-        return _collect(rows, len(grid), progress)
-    from workbench.lab.cluster import Cluster
-
-    cluster = Cluster(executor, distribute, device, timeout)
-    found = _collect(_cluster_records(grid, cluster, store, isolate), len(grid) * len(cluster.kinds), progress)
-    places = {case.case_id: place for place, case in enumerate(grid)}
-    return found.iloc[np.lexsort((found.device, found.case_id.map(places)))].reset_index(drop=True)
-
-
 def sweep(
     ops: Any,
     shapes: Any = None,
@@ -130,13 +104,17 @@ def sweep(
 
     Ctrl-C returns the rows so far, and `table.attrs["unfinished"]` then counts the others.
     """
-    return sweep_grid(
-        Grid.of(ops, shapes, dtypes, inputs, math, shaders, seed),
-        store=store,
-        device=device,
-        executor=executor,
-        distribute=distribute,
-        isolate=isolate,
-        timeout=timeout,
-        progress=progress,
-    )
+    grid = Grid.of(ops, shapes, dtypes, inputs, math, shaders, seed)
+    if not (isinstance(timeout, int | float) and 0 < timeout < 1e8):
+        raise ArgumentError(f"timeout must be a positive number of seconds, not {timeout!r}.")
+    if executor is None:
+        if distribute != "share":
+            raise ArgumentError(f"distribute={distribute!r} is for a cluster. Give its Dask client as executor=.")
+        rows = records(grid, store=store, device=device, isolate=bool(isolate), timeout=timeout)
+        return _collect(rows, len(grid), progress)
+    from workbench.lab.cluster import Cluster
+
+    cluster = Cluster(executor, distribute, device, timeout)
+    found = _collect(_cluster_records(grid, cluster, store, isolate), len(grid) * len(cluster.kinds), progress)
+    places = {case.case_id: place for place, case in enumerate(grid)}
+    return found.iloc[np.lexsort((found.device, found.case_id.map(places)))].reset_index(drop=True)
