@@ -230,6 +230,11 @@ def test_a_chain_carries_its_stages_limits():
     assert verdict(op, x, through_f32 * 1.0001) == "wrong"
 
 
+def test_a_chain_whose_limits_say_nothing_keeps_its_invariant():
+    x = np.full((1, 4), 1e4, "float32")
+    assert verdict("square+softmax", x, np.zeros((1, 4))) == "wrong"
+
+
 @pytest.mark.parametrize("op", ["gelu+softmax", "tanh+l2_normalize", "softmax+dropout_backward"])
 def test_noise_on_a_long_row_of_a_chain(op):
     op = wb.parse_operator(op)

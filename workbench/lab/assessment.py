@@ -258,9 +258,9 @@ class Assessment:
         return inaccurate
 
     def _tally_inaccurate(self, found: Measured, tally: Tally) -> bool:
-        """Returns whether any element needed its full bounds."""
+        """Returns whether the invariants still need checking."""
         if not (inaccurate := self._inaccurate_in(found)).any():
-            return False
+            return True  # the limits that a chain carries can be of any size
         self.inaccurate[found.block] = inaccurate
         tally.worst_inaccurate = found.element()
         if not self.inaccurate[tally.worst_inaccurate.index]:  # a chain's limit differs from element to element
