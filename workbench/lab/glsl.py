@@ -29,7 +29,7 @@ def read(source: Any) -> tuple[str, Path | None]:
     """The text that `source` is or names, with plain line ends, and its file."""
     path = None
     if isinstance(source, str) and re.search(r"\n|\r|#\s*version|\bmain\s*\(", source):
-        text = source
+        text = source.encode(errors="replace").decode()  # the driver cannot take a lone surrogate
     elif isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         try:

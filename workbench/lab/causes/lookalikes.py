@@ -34,8 +34,8 @@ def _siblings(op: Operator) -> Iterator[tuple[Operator, str]]:
         with suppress(ArgumentError):
             yield dataclasses.replace(op, **change), f"{op.label} with {what}"
     if isinstance(op, Activation):
-        # relu first: on some inputs, several of the others equal it.
-        for other in (Activation("relu"), *Activation.examples()):
+        # The plainest first: on some inputs, several of the others equal them.
+        for other in (Activation("identity"), Activation("relu"), *Activation.examples()):
             yield other, f"{other.label}, not {op.label}"
 
 

@@ -28,7 +28,7 @@ def _softmax(evidence: Evidence, op: Softmax, x: Array) -> str:
         return ""
     if low.all():
         return (
-            f"Only rows of large negative values fail (all below {peaks[spoilt].max():.3g}), where exp underflows: "
+            f"Only rows of large negative values fail (none above {peaks[spoilt].max():.3g}), where exp underflows: "
             "the row's maximum starts at 0, has padding in it, or is not subtracted."
         )
     if z.shape[1] > 1 and (z[spoilt][:, :-1] < peaks[spoilt, None] / 2).all():
