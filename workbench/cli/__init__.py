@@ -1,5 +1,6 @@
 """The `workbench` command. Each command lives in its own module, which loads only when it is called."""
 
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -37,6 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(app(arguments, exit_on_error=False, result_action="return_value") or 0)
     except CycloptsError:
         return 2  # it has printed the cause
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2
     except (WorkbenchError, OSError) as error:
         print(f"workbench: {error}", file=sys.stderr)
         return 2

@@ -46,14 +46,14 @@ def bench(
     math
         Math modes of our kernel; careful by default.
     peers
-        Any of numpy, eager and compiled. By default PyTorch's two if it runs on this GPU, or else numpy.
+        Any of numpy, eager and compiled, or none. By default PyTorch's two if it runs on this GPU, or else numpy.
     device
         A number or part of a name from `workbench devices`.
     json
         Print one JSON object for each case.
     """
     verdicts: list[str] = []
-    for row in bench_rows(ops or None, shapes, dtypes, math, peers, device):
+    for row in bench_rows(ops or None, shapes, dtypes, math, [] if peers == ["none"] else peers, device):
         if not json and not verdicts:
             print(discovery.device(device))
             print(f"Times in µs by the {row['timer']}. The limit is a copy of the same bytes.\n\n{_HEADER}")

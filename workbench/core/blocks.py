@@ -5,7 +5,8 @@ import math
 import os
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -51,6 +52,13 @@ def positions(part: slice | Array) -> Array:
     return np.arange(part.start, part.stop) if isinstance(part, slice) else part
 
 
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`work` on each item, in order. Floating-point warnings are off: NaN and infinity are data here."""
 
@@ -60,5 +68,6 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
     if len(items) < 2 or THREADS < 2:
         return [quietly(item) for item in items]
-    with ThreadPoolExecutor(THREADS) as pool:
+    # BLAS's own threads would fight these for the same cores.
+    with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(THREADS) as pool:
         return list(pool.map(quietly, items))
