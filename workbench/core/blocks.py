@@ -48,6 +48,12 @@ def take(array: Array, block: Block) -> Array:
     return aligned[(*(slice(None) if n == 1 else part for n, part in zip(aligned.shape, block, strict=True)), ...)]
 
 
+def as_float64(part: Array) -> Array:
+    """A copy with its longer end axis fastest: numpy's inner loops run along that one, and short ones are slow."""
+    narrow = part.ndim > 1 and part.shape[-1] <= 32 and part.shape[0] > 8 * part.shape[-1]
+    return np.array(part, order="K").astype(np.float64, order="F") if narrow else part.astype(np.float64)
+
+
 def positions(part: slice | Array) -> Array:
     return np.arange(part.start, part.stop) if isinstance(part, slice) else part
 

@@ -6,7 +6,7 @@ from math import gcd, inf, sqrt
 
 import numpy as np
 
-from workbench.core.blocks import Block, in_parallel, positions
+from workbench.core.blocks import Block, as_float64, in_parallel, positions
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.core.ulp import F32, FORMATS, distance
 from workbench.lab.permission import Permission
@@ -103,7 +103,7 @@ def _spread(values: Array, shape: Shape) -> Array:
 
 def _sum_of_squares(values: Array) -> float:
     """BLAS is quickest, but on long vectors it starts threads of its own."""
-    rows = values.reshape(-1, gcd(values.size, 4096))
+    rows = values.ravel("K").reshape(-1, gcd(values.size, 4096))
     return float(np.vecdot(rows, rows).sum() if rows.shape[1] >= 64 else np.einsum("ij,ij", rows, rows))
 
 
@@ -140,7 +140,7 @@ class Assessment:
     def measure(self, block: Block) -> Measured:
         started = time.perf_counter()
         operands = self.op.operands(self.inputs, block)
-        output = self.output[block].astype(np.float64)
+        output = as_float64(self.output[block])
         reference = _spread(self.op.exact(*operands), output.shape)
         reference_s = time.perf_counter() - started
         size, magnitude = self._normal_size(reference), self.op.magnitude(*operands)

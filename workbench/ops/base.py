@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from workbench.core import patterns
-from workbench.core.blocks import Block, cut, in_parallel, take
+from workbench.core.blocks import Block, as_float64, cut, in_parallel, take
 from workbench.core.bounds import Range
 from workbench.core.display import Displayable
 from workbench.core.errors import ArgumentError
@@ -110,7 +110,7 @@ class Operator(Displayable, ABC):
 
     def operands(self, inputs: Arrays, block: Block) -> Arrays:
         """What `exact` needs for `block` of the output."""
-        return tuple(take(array, block).astype(np.float64) for array in inputs)
+        return tuple(as_float64(take(array, block)) for array in inputs)
 
     @abstractmethod
     def exact(self, *operands: Any) -> Array:
