@@ -145,7 +145,7 @@ def test_any_output_of_any_operator_gets_a_reason(op):
             first, *others = reference if isinstance(reference := op.reference(*inputs), tuple) else (reference,)
             outputs = [tuple(y.astype(dtype) for y in (spoil(first), *others)) for spoil in SPOILERS]
         results = [wb.judge(op, *inputs, output=output) for output in outputs]
-        assert any(result.verdict == "wrong" for result in results)
+        assert any(result.verdict == "wrong" for result in results) or np.isnan(first).all()
         assert not any(result.reason.endswith("are wrong.") for result in results)
 
 

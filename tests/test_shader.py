@@ -59,6 +59,10 @@ def test_a_compile_error_shows_the_file_and_its_own_line(tmp_path):
     assert relu().ok
 
 
+def test_a_pasted_no_break_space_is_named():
+    assert "Column 13 holds U+00A0" in refusal("uint n", "uint\xa0n")
+
+
 @pytest.mark.parametrize("log", ["0(2) : error C1503: bad", "ERROR: 0:2: bad", "0:2: L0002: bad"])
 def test_other_drivers_logs_are_read(log):
     message = compile_log.explain(f"0:1(1): warning: unused\n{log}", "one\ntwo\n", "a.comp")

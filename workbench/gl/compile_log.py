@@ -21,12 +21,19 @@ def _numbered(text: str) -> dict[int, str]:
     return lines
 
 
+def _quoted(number: int, line: str) -> str:
+    """Names any character that GLSL does not allow, as a pasted no-break space cannot be seen."""
+    stray = re.search(r"[^\t -~]", re.split(r"//|/\*", line)[0])
+    note = f"\n    Column {stray.start() + 1} holds U+{ord(stray[0]):04X}, which GLSL does not allow." if stray else ""
+    return f"\n    {number} | {line.strip()[:_LONGEST_QUOTE]}{note}" if line else ""
+
+
 def explain(log: str, text: str, origin: str) -> str:
     lines, messages = _numbered(text), []
     for severity, number, other_number, message in _MESSAGE.findall(log):
         if not (severity + message).lower().startswith("warning"):
-            quote = lines.get(line := int(number or other_number), "").strip()[:_LONGEST_QUOTE]
-            messages.append(f"{origin}:{line}: {message.strip()}" + (f"\n    {line} | {quote}" if quote else ""))
+            line = int(number or other_number)
+            messages.append(f"{origin}:{line}: {message.strip()}{_quoted(line, lines.get(line, ''))}")
     if not messages:
         # moderngl puts a heading, underlined with =, above the driver's log.
         return f"{origin} did not compile: {re.split(r'={5,}', log)[-1].strip()}"
