@@ -66,6 +66,15 @@ def test_a_slowdown_must_be_beyond_noise(run):
         assert not changes(edited(run, time_us=before_us), edited(run, time_us=after_us, time_spread=spread))
 
 
+def test_among_many_cases_a_short_stall_needs_others_of_its_shape_to_agree(run):
+    many = pd.concat(
+        [run.assign(case_id=run.case_id + str(seed), time_us=20.0) for seed in range(20)], ignore_index=True
+    )
+    stalled = many.time_us.mask(many.dims == "2x4", 1100.0)
+    assert not changes(many, edited(many, time_us=1100.0))
+    assert changes(many, many.assign(time_us=stalled)) == [["55.0× slower", True]] * 20
+
+
 def test_waiting_for_the_processor_is_no_slowdown(run):
     assert not changes(run, run.assign(time_us=20_000.0, busy_cores=0.05, shader_hash="edited"))
     parallel, serial = run.assign(busy_cores=12.0), run.assign(time_us=12_000.0)

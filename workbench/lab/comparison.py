@@ -111,9 +111,8 @@ def compare(before: Any, after: Any) -> pd.DataFrame:
     pairs["same_device"] = (pairs.device_before == pairs.device_after) & (
         ~pairs.software | (pairs.host_before == pairs.host_after)
     )
-    kernels = pairs.groupby(["op", "shader", "dtype", "math", "device_before", "device_after"]).ngroup()
-    pairs["slower"] = slower(pairs, "after", "before", kernels)
-    pairs["faster"] = slower(pairs, "before", "after", kernels)
+    pairs["slower"] = slower(pairs, "after", "before")
+    pairs["faster"] = slower(pairs, "before", "after")
     ranks = {verdict: rank for rank, verdict in enumerate(VERDICTS)}
     worse = pairs.verdict_after.map(ranks) > pairs.verdict_before.map(ranks)
     pairs["regression"] = worse | (pairs.verdict_after == "") | (pairs.slower & pairs.same_device)
