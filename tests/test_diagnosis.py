@@ -80,10 +80,12 @@ def cause_of(fault):
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
 def test_each_fault_is_diagnosed_and_shrunk(fault):
-    dtype, (shape, pattern) = fault.dtypes[-1], fault.witness
-    result = wb.check(fault.op, shape=shape, input=pattern, dtype=dtype, math=fault.math, shader=fault.shader(dtype))
     assert cause_of(fault), "say above what the reason should point to"
-    assert cause_of(fault) in result.reason
+    shape, pattern = fault.witness
+    for dtype in fault.dtypes:
+        shader = fault.shader(dtype)
+        result = wb.check(fault.op, shape=shape, input=pattern, dtype=dtype, math=fault.math, shader=shader)
+        assert cause_of(fault) in result.reason
     if not fault.name.endswith(LARGE):
         small = wb.shrink(result, seconds=600)
         assert (small.verdict, small.inputs[0].size <= 64) == ("wrong", True)

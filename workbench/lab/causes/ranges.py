@@ -123,6 +123,14 @@ def magnitudes(evidence: Evidence) -> str:
     return ""
 
 
+def _smooth(evidence: Evidence) -> bool:
+    """Whether the error follows the input, as that of a formula does. Rounding errs either way from one to the next."""
+    if evidence.x is None or evidence.axes:
+        return False
+    _, by_input = np.unique(evidence.x[evidence.wrong], return_index=True)
+    return most(np.diff(np.sign(evidence.output - evidence.reference)[evidence.wrong][by_input]) == 0)
+
+
 def half_precision(evidence: Evidence) -> str:
     if evidence.assessment.math not in ("careful", "highp"):
         return ""
@@ -130,7 +138,7 @@ def half_precision(evidence: Evidence) -> str:
     in_f16_ulps = np.abs(output - reference) / F16.ulp(reference)
     advice = "it computes in F16 or mediump. Use highp, or declare that with math='mixed', 'half' or 'mediump'."
     if evidence.storage is F16:
-        rounded = np.median(in_f16_ulps) < 8 and evidence.wrong.mean() > 0.25
+        rounded = np.median(in_f16_ulps) < 8 and evidence.wrong.mean() > 0.25 and not _smooth(evidence)
     elif (cast(output, "float16") == output).all() and np.unique(output).size > 2:
         return f"Every wrong value is exactly an F16 number: {advice}"
     else:
