@@ -1,9 +1,11 @@
 """Checks two public models layer by layer, and prints the tables of docs/models.md.
 
-It downloads 140 MB from Hugging Face and needs: pip install huggingface_hub safetensors tokenizers
+It downloads about 140 MB from Hugging Face and needs: pip install huggingface_hub safetensors
 Each model, its feeds and its report are left in results/models/.
 """
 
+import json
+import re
 import resource
 import sys
 import time
@@ -19,7 +21,6 @@ from matplotlib.cbook import get_sample_data
 from onnx import helper, numpy_helper
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
-from tokenizers import Tokenizer
 
 import workbench as wb
 from workbench.views.wording import percent
@@ -34,11 +35,11 @@ Feeds = dict[str, np.ndarray]
 
 def minilm() -> tuple[Path, Feeds]:
     repository = "Xenova/all-MiniLM-L6-v2"
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
-    tokenizer.enable_padding(length=32)  # as in a batch, so that the mask has something to hide
-    tokens = tokenizer.encode(SENTENCE)
-    rows = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
-    feeds = {name: np.array([row], np.int64) for name, row in rows.items()}
+    vocabulary = json.loads(Path(hf_hub_download(repository, "tokenizer.json")).read_bytes())["model"]["vocab"]
+    words = re.findall(r"\w+|\S", SENTENCE.lower())  # each of them is one token
+    tokens = np.array([vocabulary[word] for word in ("[CLS]", *words, "[SEP]")], np.int64)
+    ids = np.pad(tokens, (0, 32 - len(tokens)))[None]  # as in a batch, so that the mask has something to hide
+    feeds = {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": np.zeros_like(ids)}
     return Path(hf_hub_download(repository, "onnx/model.onnx")), feeds
 
 
@@ -95,8 +96,9 @@ def show(table: pd.DataFrame) -> None:
     errors = in_f16.pivot_table("error_vs_f32", "op", "math", aggfunc="max")[MODES]
     print(errors.sort_values("half", ascending=False).map(percent).assign(nodes=table.groupby("op").node.nunique()))
     columns = ["node", "op", "dims", "verdict", "error_vs_f32", "overflowed", "vanished"]
-    for mode, rows in in_f16.groupby("math"):
-        print(f"\nThe worst in {mode}:\n{rows.nlargest(5, 'error_vs_f32')[columns].to_string(index=False)}")
+    print(f"\nOverflow: {in_f16[in_f16.overflowed > 0].node.unique().tolist()}")
+    for mode, rows in in_f16[in_f16.overflowed == 0].groupby("math"):
+        print(f"\nThe worst of the rest in {mode}:\n{rows.nlargest(3, 'error_vs_f32')[columns].to_string(index=False)}")
     careful = table[table.math == "careful"]
     print(
         f"\nCareful cases that are wrong or did not run: {careful.verdict.isin(['wrong', 'error']).sum()}  (target: 0)"

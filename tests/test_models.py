@@ -95,6 +95,7 @@ def test_other_types_pass_through_and_are_listed():
     assert table.input_hash.tolist() == [hash_arrays(X)]
     why = reasons(table)
     assert len(why) == len(nodes) - 1
+    assert list(why.items())[-1] == ("Shape:shape", "It does no arithmetic.")
     for name, words in {"integers": "int64", "bfloat16": "bfloat16", "sequence": "a sequence", "l1": "L2"}.items():
         assert words in why[name]
 

@@ -51,7 +51,7 @@ class _Names:
         self._uses: Counter[str] = Counter()
 
     def of(self, node: onnx.NodeProto, prefix: str = "") -> str:
-        name = stem = prefix + (node.name or f"{node.op_type}:{next(iter(node.output), '')}")
+        name = stem = prefix + (node.name or f"{node.op_type}:{next(filter(None, node.output), '')}")
         while self._uses[name]:
             self._uses[stem] += 1
             name = f"{stem}#{self._uses[stem]}"

@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 
 Kernels = list[tuple[str, str]]  # (dtype, math)
 
+_SETTING_DTYPES = ("bool", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
+# An export has hundreds of these. They are listed last, so that they do not bury the nodes that compute.
+_PLUMBING = {"Constant", "ConstantOfShape", "Shape", "Size", "Gather", "Slice", "Split"}
+_PLUMBING |= {"Expand", "Flatten", "Reshape", "Squeeze", "Tile", "Unsqueeze"}
+
 
 def open_model(model: Any) -> "Model":
     require_extra("onnx", "onnxruntime")
@@ -40,7 +45,7 @@ def _input(run: "Run", name: str, is_data: bool) -> Array:
     if dtype in DTYPES:
         # Each case casts its inputs anyway. Widening loses nothing, and lets F16 data meet F32 parameters.
         return run.array(name).astype(np.float32, copy=False)
-    if is_data or not dtype.startswith(("int32", "int64", "uint32", "uint64", "bool", "float64")):
+    if is_data or dtype not in _SETTING_DTYPES:
         raise ArgumentError(f"Its input {name} is {dtype}, and only float16 and float32 are checked.")
     return run.array(name)
 
@@ -48,7 +53,7 @@ def _input(run: "Run", name: str, is_data: bool) -> Array:
 def _check_step(run: "Run", step: "Step", opset: int | None, kernels: Kernels, device: Device) -> list[Record]:
     """Raises `ArgumentError` with the reason if the step cannot be checked."""
     if reason := unsupported_type(step.node):
-        raise ArgumentError(reason)
+        raise ArgumentError("It does no arithmetic." if step.node.op_type in _PLUMBING else reason)
     inputs = {name: _input(run, name, name == step.node.input[0]) for name in step.node.input if name}
     op, tensors = from_onnx(step.node, inputs, opset)
     given = Given(tensors)
@@ -113,7 +118,7 @@ def check_model(
             rows += outcome
     result = table(rows)
     result.insert(0, "node", result["input"])
-    result.attrs["unchecked"] = unchecked
+    result.attrs["unchecked"] = sorted(unchecked, key=lambda entry: entry["op_type"] in _PLUMBING)
     if left := len(candidates - found.keys()):
         result.attrs["unfinished"] = left * len(kernels)
     return result

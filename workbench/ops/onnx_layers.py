@@ -159,6 +159,8 @@ def _resize_settings(node: Node) -> dict[str, Any]:
         raise ArgumentError(f"{'cropping by ' * ('crop' in coordinates)}{coordinates} is not supported.")
     if attributes.get("antialias") and attributes["mode"] != "nearest":
         raise ArgumentError("antialiasing is not supported.")
+    if attributes["exclude_outside"] and attributes["mode"] == "nearest":
+        raise ArgumentError("exclude_outside may leave a nearest resize with no cell to read.")
     scales = np.ravel(node.setting(2, default=())).tolist()
     if bool(scales) == bool(sizes):
         raise ArgumentError("it needs either scales or sizes.")
