@@ -199,6 +199,10 @@ def test_arrays_come_from_arguments_and_from_files():
     x = np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4)
     explorer = explore("relu", x)
     assert explorer.result.case_id == wb.check("relu", x).case_id
+    first = explorer.result
+    x[2] = 7
+    explorer.case_view.again.click()
+    assert (settled(explorer).result.input_hash, explorer.result.output_hash) == (first.input_hash, first.output_hash)
     form = explorer.case_view.form
     np.savez("mine.npz", normal=x[:2])
     form.array.value = "mine.npz"

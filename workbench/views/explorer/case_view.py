@@ -25,8 +25,8 @@ _PLOTS = {
     "ULP histogram": plot.ulp_histogram,
     "error over the tensor": plot.error_map,
 }
-_SIZE = (5.0, 3.5)
-_MARGINS = {"left": 0.15, "right": 0.97, "bottom": 0.25, "top": 0.83}
+_SIZE = (5.4, 3.7)
+_MARGINS = {"left": 0.14, "right": 0.97, "bottom": 0.24, "top": 0.83}
 _PLOT_BYTES = 128  # for each element, at the peak
 _PANELS = ("Worst elements", "Timing", "GLSL", "Python")
 

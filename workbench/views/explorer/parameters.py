@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import NoneType, UnionType
@@ -12,7 +13,6 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import ipywidgets as widgets
 
 from workbench.core.errors import ArgumentError
-from workbench.core.spec import parse_shape
 from workbench.ops.base import Operator
 from workbench.views.explorer.parts import Action, Chips, Signal, captioned, styled, text_box, watched
 
@@ -73,8 +73,8 @@ class Parameter:
         text = text.strip().replace("−", "-")
         if text.lower() in ("", "none"):
             return None
-        if self.takes_tuple and "x" in text.lower().replace("×", "x") and text[0].isdigit():
-            return parse_shape(text)
+        if self.takes_tuple:
+            text = re.sub(r"(?<=\d)\s*[xX×]\s*(?=\d)", ",", text)
         try:
             value = ast.literal_eval(text)
         except (SyntaxError, ValueError, TypeError, RecursionError):

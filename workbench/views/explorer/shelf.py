@@ -45,13 +45,19 @@ def _variable_holding(value: object) -> str | None:
     return next((name for name, held in list(_variables().items()) if held is value and name[0] != "_"), None)
 
 
+def _source_of(given: Given) -> str:
+    """With `...`, for the user to fill in, where no variable holds an array."""
+    joined = ", ".join(_variable_holding(array) or "..." for array in given.arrays)
+    return joined if len(given.arrays) == 1 else f"({joined})"
+
+
 class Shelf:
     def __init__(self, device: DeviceChoice) -> None:
         self.device = device
         self._own_operators: dict[str, Operator] = {}
         self.shaders: dict[str, Shader | None] = {BUILT_IN: None}
         self.arrays: dict[str, Given] = {}
-        self._array_sources: dict[str, str] = {}
+        self.array_sources: dict[str, str] = {}  # the Python that gives each
         self.add_arrays({name: (Given.of(x), f"wb.real_tensors()[{name!r}]") for name, x in real_tensors().items()})
 
     def operators(self) -> dict[str, Operator]:
@@ -73,8 +79,10 @@ class Shelf:
         names = []
         for asked, (given, source) in found.items():
             name = f"{asked} (array)" if asked in PATTERNS else asked
-            if self.arrays.get(name) is not given:
-                self.arrays[name], self._array_sources[name] = given, source
+            if name not in self.arrays or self.arrays[name].hash != given.hash:
+                # A copy, since a cell may change the array while a case is running on it.
+                self.arrays[name] = Given(tuple(array.copy() for array in given.arrays))
+                self.array_sources[name] = source or _source_of(given)
             names.append(name)
         return names
 
@@ -102,12 +110,6 @@ class Shelf:
         arrays, call = load_arrays(path), f"np.load({str(path)!r})"
         zipped = path.suffix.lower() == ".npz" or list(arrays) != [path.stem]
         return {name: (Given.of(x), f"{call}[{name!r}]" if zipped else call) for name, x in arrays.items()}
-
-    def array_source(self, name: str) -> str:
-        """Python that gives the array: how it was loaded, its variable, or else `...` for the user to fill in."""
-        variables = [_variable_holding(array) for array in self.arrays[name].arrays]
-        joined = ", ".join(variable or "..." for variable in variables)
-        return self._array_sources[name] or (joined if len(variables) == 1 else f"({joined})")
 
     def shader_source(self, name: str) -> str:
         return "None" if (shader := self.shaders[name]) is None else _variable_holding(shader) or "..."
