@@ -1,4 +1,4 @@
-"""What the operators on images share: test shapes, and a base for those that only move elements."""
+"""What the operators on images share: test shapes, indexing, bounds, and a base for those that only move cells."""
 
 from collections.abc import Iterable, Sequence
 
@@ -23,12 +23,18 @@ def suited(op: Operator, shapes: Iterable[Shape] = IMAGE_SHAPES) -> list[tuple[S
     return taken(shapes) or taken(_OTHER_RANKS)
 
 
+def along(x: Array, axis: int, positions: Array) -> Array:
+    """Like `x.take`, which would first copy all of a strided `x`."""
+    index: Block = (*[slice(None)] * axis, positions)
+    return x[index]
+
+
 def pick(x: Array, index: Block) -> Array:
     """`x` at every combination of the positions in `index`, any number of which may be arrays."""
     x = x[tuple(part if isinstance(part, slice) else slice(part.min(), part.max() + 1) for part in index)]
     for axis, part in enumerate(index):
         if not isinstance(part, slice):
-            x = x[(*[slice(None)] * axis, part - part.min())]
+            x = along(x, axis, part - part.min())
     return x
 
 

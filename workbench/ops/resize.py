@@ -15,7 +15,7 @@ from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape, wrap_axis
 from workbench.core.ulp import Format
 from workbench.ops.base import Operator
-from workbench.ops.images import IMAGE_SHAPES, planes, suited
+from workbench.ops.images import IMAGE_SHAPES, along, planes, suited
 from workbench.ops.kernels.gather import Gather, axes_of
 from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.stages import Operand
@@ -126,13 +126,13 @@ class Resize(Operator):
         value, magnitude, nearby, drift = x, x, x, np.zeros(())
         for axis, ramp, outputs in steps:
             cell, remainder = ramp.split(outputs)
-            along = (-1, *[1] * (x.ndim - 1 - axis))
-            weight = (remainder / ramp.unit).reshape(along)
-            value = _blend(*(_cells(value, axis, cell + side) for side in (0, 1)), weight)
-            magnitude = _blend(*(np.abs(_cells(magnitude, axis, cell + side)) for side in (0, 1)), weight)
+            upright = (-1, *[1] * (x.ndim - 1 - axis))
+            weight = (remainder / ramp.unit).reshape(upright)
+            value = _blend(_cells(value, axis, cell), _cells(value, axis, cell + 1), weight)
+            magnitude = _blend(abs(_cells(magnitude, axis, cell)), abs(_cells(magnitude, axis, cell + 1)), weight)
             first, last = ramp.choices(outputs, "floor")
             nearby = reduce(np.maximum, (np.abs(_cells(nearby, axis, at)) for at in (first, first + 1, last + 1)))
-            drift = drift + ramp.drift(outputs).reshape(along)
+            drift = drift + ramp.drift(outputs).reshape(upright)
         # Neighbours differ by at most twice the largest, so that is the steepest slope that a drift can climb.
         return value, np.abs(magnitude), np.abs(nearby), np.full(value.shape, len(steps)), 2 * drift * np.abs(nearby)
 
@@ -187,7 +187,7 @@ class Resize(Operator):
 
 def _cells(x: Array, axis: int, cells: Array) -> Array:
     """Past either end, the edge repeats."""
-    return x[(*[slice(None)] * axis, cells.clip(0, x.shape[axis] - 1))]
+    return along(x, axis, cells.clip(0, x.shape[axis] - 1))
 
 
 def _blend(left: Array, right: Array, weight: Array) -> Array:

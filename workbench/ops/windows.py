@@ -85,7 +85,8 @@ def slides(
     """
     named = {"the window": size, "stride": stride, "dilation": dilation}
     steps = (for_each_axis(name, value, len(lengths)) for name, value in named.items())
-    margins = for_each_axis("padding", 0 if isinstance(padding, str) else padding, len(lengths))
+    explicit = 0 if isinstance(padding, str) else padding
+    margins: tuple[int | tuple[int, int], ...] = for_each_axis("padding", explicit, len(lengths))
     found = []
     for length, margin, taps, step, gap in zip(lengths, margins, *steps, strict=True):
         extent = gap * (taps - 1) + 1
@@ -113,6 +114,10 @@ def span(part: slice | Array) -> range:
     return range(part.start, part.stop) if isinstance(part, slice) else range(int(part.min()), int(part.max()) + 1)
 
 
+def _last_axes(x: Array, ranges: Sequence[range]) -> Array:
+    return x[(slice(None),) * (x.ndim - len(ranges)) + tuple(slice(r.start, r.stop, r.step) for r in ranges)]
+
+
 def _picked(spanned: Array, parts: Block, first_axis: int) -> Array:
     """From the spans of `parts` down to their positions."""
     for axis, part in enumerate(parts, first_axis):
@@ -131,11 +136,12 @@ def windows(x: Array, geometry: Sequence[Slide], parts: Block, fill: float = 0.0
     real = [slide.inside(span(part)) for slide, part in zip(geometry, parts, strict=True)]
     padded = np.full(x.shape[:lead] + tuple(map(len, reaches)), fill)
     if all(real):
-        places = (slice(r.start - reach.start, r.stop - reach.start) for r, reach in zip(real, reaches, strict=True))
-        padded[(..., *places)] = x[(..., *(slice(r.start, r.stop) for r in real))]
-    view = sliding_window_view(padded, [slide.extent for slide in geometry], tuple(range(lead, x.ndim)))  # type: ignore[call-overload]
+        places = [range(r.start - reach.start, r.stop - reach.start) for r, reach in zip(real, reaches, strict=True)]
+        _last_axes(padded, places)[...] = _last_axes(x, real)
+    view = sliding_window_view(padded, [slide.extent for slide in geometry], tuple(range(lead, x.ndim)))
     steps = [slide.stride for slide in geometry] + [slide.dilation for slide in geometry]
-    return _picked(view[(..., *(slice(None, None, step) for step in steps))], parts, lead)
+    strided = [range(0, length, step) for length, step in zip(view.shape[lead:], steps, strict=True)]
+    return _picked(_last_axes(view, strided), parts, lead)
 
 
 def reduce_windows(
@@ -149,8 +155,8 @@ def reduce_windows(
     result = np.full(x.shape[:lead] + tuple(map(len, spans)), empty)
     real = [slide.inside(outputs) for slide, outputs in zip(geometry, spans, strict=True)]
     for piece in cut(x.shape[:lead] + tuple(map(len, real))):
-        held = [cells[part] for cells, part in zip(real, piece[lead:], strict=True)]  # type: ignore[index]
-        values = term(x[(*piece[:lead], *(slice(cells.start, cells.stop) for cells in held))].astype(np.float64))
+        held = [cells[part.start : part.stop] for cells, part in zip(real, map(span, piece[lead:]), strict=True)]
+        values = term(_last_axes(x[piece[:lead]], held).astype(np.float64))
         places = list(piece[:lead])
         for axis, (slide, outputs, cells) in enumerate(zip(geometry, spans, held, strict=True), lead):
             touched = _landing(outputs, slide.stride, -slide.before, range(cells.start - slide.extent + 1, cells.stop))
@@ -169,7 +175,7 @@ def _landing(among: range, step: int, offset: int, cells: range) -> range:
 def _reduce_along(
     values: Array, axis: int, slide: Slide, outputs: range, cells: range, join: np.ufunc, empty: float
 ) -> Array:
-    """`values` holds the input positions `cells` along `axis`. Loops over the outputs or the taps, whichever is fewer."""
+    """`values` holds the input positions `cells` along `axis`. Loops over the fewer of outputs and taps."""
     result = np.full((*values.shape[:axis], len(outputs), *values.shape[axis + 1 :]), empty)
     source, target = values.swapaxes(0, axis), result.swapaxes(0, axis)
 

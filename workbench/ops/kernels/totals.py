@@ -27,7 +27,7 @@ class Total:
     compensated: bool = False
 
     def kept_accurate(self, mode: str, wide: bool, additions: int) -> "Total":
-        """What `careful` needs where a cell goes through so many additions. F32 sums of F16 cells have room to spare."""
+        """What `careful` needs where a cell goes through so many additions. F16 data leaves F32 room to spare."""
         if mode != "careful" or self.of == "max":
             return self
         ranges = (3 if self.of == "squares" else 2) if wide else 1
