@@ -89,21 +89,19 @@ def _binary(op: Callable[[], Operator], node: Node) -> Converted:
     return op(), _pair(node)
 
 
-def _with_constant(node: Node, name: str) -> tuple[Array, float]:
-    """The first operand in the output's shape, and the one value that the second holds."""
-    x, other = _pair(node)
-    if len(values := np.unique(other)) != 1:
+def _one_value(name: str, array: Array) -> float:
+    if len(values := np.unique(array)) != 1:
         raise ArgumentError(f"only one {name} for the whole tensor is supported, and it has {len(values):,}.")
-    return np.broadcast_to(x, _broadcast_shape(x, other)), float(values[0])
+    return float(values[0])
 
 
 def _prelu(node: Node) -> Converted:
-    x, slope = _with_constant(node, "slope")
-    return Activation("leaky_relu", a=slope), (x,)
+    return Activation("leaky_relu", a=_one_value("slope", node.tensors[1])), (node.x,)
 
 
 def _pow(node: Node) -> Converted:
-    x, exponent = _with_constant(node, "exponent")
+    base, exponents = _pair(node)
+    x, exponent = np.broadcast_to(base, _broadcast_shape(base, exponents)), _one_value("exponent", exponents)
     square = Activation("square")
     if exponent == 3:
         return fuse(square, Multiply()), (x, x)
