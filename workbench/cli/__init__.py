@@ -1,7 +1,9 @@
 """The `workbench` command. Each command lives in its own module, which loads only when it is called."""
 
+import io
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 
@@ -34,6 +36,8 @@ for order, (name, summary) in enumerate(_COMMANDS.items()):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exits with 0 for ok, 1 for a wrong result or a regression, and 2 for anything else."""
     warnings.formatwarning = lambda message, *_, **__: f"workbench: {message}\n"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(app(arguments, exit_on_error=False, result_action="return_value") or 0)
     except CycloptsError:
@@ -43,4 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except (WorkbenchError, OSError) as error:
         print(f"workbench: {error}", file=sys.stderr)
+        return 2
+    except Exception:  # Python would exit with 1, which here means a wrong result
+        traceback.print_exc()
         return 2

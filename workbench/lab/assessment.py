@@ -180,7 +180,7 @@ class Assessment:
         # Rows of accurate F32 elements cannot break an invariant; in F16, one ULP can be all that there is.
         if doubtful or not self.storage.may_flush:
             broken = self.op.broken_rows(found.reference, found.output, self._dtype)
-            if broken and not tally.worst_wrong:
+            if broken:
                 self.blame_rows(found, *broken, tally)
         return tally
 
@@ -188,7 +188,7 @@ class Assessment:
         """Mark `rows` of a block as wrong. `why` speaks of the first."""
         self.wrong[found.block] |= rows
         first = rows & (rows.cumsum().reshape(rows.shape) == 1)
-        tally.worst_wrong = found.element(first, why)
+        tally.worst_wrong = tally.worst_wrong or found.element(first, why)
 
     def tally_block(self, block: Block) -> Tally:
         found = self.measure(block)

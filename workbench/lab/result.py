@@ -85,7 +85,7 @@ class Result(Record, Displayable):
 
     def __repr__(self) -> str:
         where = f" on {self.device}{' (software rendering)' if self.software else ''}" if self.device else ""
-        timing = f"\n  {self.time_us:,.1f} µs by the {self.timer}{where}" if self.timer else ""
+        timing = f"\n  {self.time_us:,.1f} µs by the {self.timer}{where}" if self.timer else where and f"\n {where}"
         return f"{self.verdict}: {self.op} {self.dims} {self.dtype}, {self.math}, {self.input}\n  {self.reason}{timing}"
 
 
