@@ -186,7 +186,8 @@ class Assessment:
 
     def blame_rows(self, found: Measured, rows: Array, why: str, tally: Tally) -> None:
         """Mark `rows` of a block as wrong. `why` speaks of the first."""
-        self.wrong[found.block] |= rows
+        # With no wrong element so far, it is the accurate ones together that break the row.
+        self.wrong[found.block] |= rows & self.inaccurate[found.block] if tally.worst_wrong else rows
         first = rows & (rows.cumsum().reshape(rows.shape) == 1)
         tally.worst_wrong = tally.worst_wrong or found.element(first, why)
 
