@@ -53,3 +53,9 @@ def test_sound_and_faulty_outputs():
     rms = X / np.sqrt((X * X).mean(-1, keepdims=True) + 1e-5) * WEIGHT
     assert wb.judge(wb.RMSNorm(), X, WEIGHT, output=rms).ok
     assert wb.judge(wb.RMSNorm(), X, WEIGHT, output=y - BIAS).verdict == "wrong"
+
+
+def test_overflowing_squares_are_named():
+    result = wb.check(wb.LayerNorm(), wb.real_tensors()["hidden"], normal(768), normal(768), dtype="f16", math="mixed")
+    assert result.verdict == "wrong"
+    assert "a square overflows F16 at 65504" in result.reason

@@ -104,3 +104,11 @@ def test_sound_f32_kernels_raise_no_alarm(pattern):
 def test_sound_f16_kernels_raise_no_alarm(pattern, depth):
     a, b = generated(wb.MatMul(), pattern, ((64, depth), (depth, 64)))
     assert wb.judge(wb.MatMul(), a, b, output=in_order(a, b, "f2"), math="half").ok
+
+
+def test_a_dead_channel_of_subnormal_weights_is_no_false_alarm():
+    random = np.random.default_rng(0)
+    x, weights = random.random((8, 576)), random.standard_normal((576, 96))
+    weights[:, 5] *= 1e-7
+    result = wb.check(wb.MatMul(), x.astype("float16"), weights.astype("float16"), math="mixed")
+    assert result.verdict == "permitted", result.reason

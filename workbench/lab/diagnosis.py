@@ -8,9 +8,10 @@ import numpy as np
 from workbench.core.spec import Array, Arrays
 from workbench.gl import poison
 from workbench.gl.poison import MemoryFault
-from workbench.lab.assessment import Assessment, Element
+from workbench.lab.assessment import Assessment
 from workbench.lab.causes import lookalikes, places, ranges, scaling
 from workbench.lab.causes.evidence import Evidence
+from workbench.lab.tally import Element
 
 # From the most telling evidence to the least. The first that fits is named.
 _CAUSES = (

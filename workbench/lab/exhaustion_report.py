@@ -13,7 +13,7 @@ import numpy as np
 from workbench.core.record import OK_VERDICTS, VERDICTS
 from workbench.core.spec import Array, cast
 from workbench.core.ulp import FORMATS
-from workbench.lab.assessment import Element, Tally
+from workbench.lab.tally import Element, Tally
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,9 +12,10 @@ from workbench.core.blocks import Block, cut, in_parallel, positions, take
 from workbench.core.bounds import Arithmetic, Range, greatest_sum
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.core.ulp import Format, flush_subnormals
-from workbench.lab.assessment import Assessment, Measured, Tally
+from workbench.lab.assessment import Assessment
 from workbench.lab.permission import Permission
 from workbench.lab.softmax_shortcut import factor_limits, has_shortcut, joined_limits, surely_permitted
+from workbench.lab.tally import Measured, Tally
 from workbench.ops.base import Operator
 from workbench.ops.families import Normalizer
 

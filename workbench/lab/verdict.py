@@ -10,10 +10,11 @@ from workbench.core.hashing import hash_arrays
 from workbench.core.record import VERDICTS
 from workbench.core.spec import Array, Arrays
 from workbench.gl.poison import MemoryFault
-from workbench.lab.assessment import Assessment, Element, Tally
+from workbench.lab.assessment import Assessment
 from workbench.lab.diagnosis import explain_memory_fault, likely_cause
 from workbench.lab.long_rows import LONGEST_WHOLE_ROW, LongRows
 from workbench.lab.masks import observed_masks
+from workbench.lab.tally import Element, Tally
 from workbench.ops.base import Operator
 from workbench.ops.families import Normalizer
 

@@ -130,6 +130,10 @@ class Operator(Displayable, ABC):
         magnitude = self.magnitude(*operands)
         return np.maximum(np.abs(self.exact(*operands)) if magnitude is None else magnitude, 1.0)
 
+    def underflow(self, computed_in: Format, *operands: Array) -> float:
+        """An absolute error from rounding subnormal terms, which the ceiling allows in a small part of a tensor."""
+        return 0.0
+
     @abstractmethod
     def formulas(self, *operands: Any) -> Sequence[Range]:
         """The ordinary ways to compute the first output, over `Range` operands. The first has no approximation."""

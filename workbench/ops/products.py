@@ -66,6 +66,11 @@ class SumOfProducts(Operator):
             np.maximum(np.abs(self.exact(a, b, *bias)), usual).clip(np.median(telling) if telling.size else 0)
         )
 
+    def underflow(self, computed_in: Format, *operands: Array) -> float:
+        # A dead channel of a real network has only subnormal products, each off by up to half a step either way.
+        step = computed_in.tiny * computed_in.eps * abs(self.coefficients[0])
+        return 4 * math.sqrt(self.terms(*operands[:2])) * step
+
     def accurate_gap(self, storage: Format, *operands: Array) -> Array | None:
         """Each product and partial sum is an F32 result, which may be flushed if it is subnormal."""
         if not storage.may_flush:

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from workbench.core.bounds import Arithmetic
 from workbench.core.spec import Array, cast
 from workbench.core.ulp import F16, F32
 from workbench.lab.causes.evidence import Evidence, most
 from workbench.ops.dropout import Dropout
 from workbench.ops.l2_normalize import L2Normalize
+from workbench.ops.layer_norm import RMSNorm
 from workbench.ops.softmax import Softmax
 
 _EXP_OVERFLOWS, _EXP_OVERFLOWS_F16 = np.log(F32.largest), np.log(F16.largest)
@@ -60,6 +62,15 @@ def _l2_normalize(evidence: Evidence, op: L2Normalize, x: Array) -> str:
     return ""
 
 
+def _norm(evidence: Evidence, op: RMSNorm, x: Array) -> str:
+    squares = np.square(evidence.rows(op.deviations(x))[evidence.rows(evidence.wrong).any(1)])
+    in_f16 = Arithmetic.of(evidence.assessment.math).sums is F16
+    least = (squares.sum(1) if in_f16 else squares.max(1)).min()
+    if least > F16.largest and (evidence.storage is F16 or evidence.assessment.math not in ("careful", "highp")):
+        return f"In each failing row {'the sum of squares' if in_f16 else 'a square'} overflows F16 at 65504."
+    return ""
+
+
 def overflow(evidence: Evidence) -> str:
     op, x, output, wrong = evidence.op, evidence.x, evidence.output, evidence.wrong
     if most((np.abs(output) == F16.largest)[wrong]):
@@ -70,6 +81,8 @@ def overflow(evidence: Evidence) -> str:
         return _softmax(evidence, op, x)
     if x is not None and isinstance(op, L2Normalize):
         return _l2_normalize(evidence, op, x)
+    if x is not None and isinstance(op, RMSNorm):
+        return _norm(evidence, op, x)
     return ""
 
 

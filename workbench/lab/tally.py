@@ -1,0 +1,88 @@
+"""What judging finds: single elements, one measured block, and totals over blocks."""
+
+from dataclasses import dataclass
+from math import inf, sqrt
+
+import numpy as np
+
+from workbench.core.blocks import Block
+from workbench.core.spec import Array, Arrays, Shape
+
+
+@dataclass(frozen=True)
+class Element:
+    """An output element that a reason names."""
+
+    index: Shape
+    output: float
+    reference: float
+    ulps: float
+    why: str = ""
+
+    def against_reference(self, dtype: str) -> str:
+        digits = 5 if dtype == "float16" else 9
+        size = f"{self.ulps:,.0f}" if 100 <= self.ulps < 1e9 else f"{self.ulps:.3g}"
+        distance = f" ({size} ULP)" if self.ulps < inf else ""
+        return f"{self.output:.{digits}g} where the reference is {self.reference:.{digits}g}{distance}"
+
+
+@dataclass
+class Tally:
+    """What was found in one block, or in several."""
+
+    count: int = 0
+    total_ulps: float = 0.0
+    max_ulp: float = 0.0
+    max_abs: float = 0.0
+    max_rel: float = 0.0
+    reference_s: float = 0.0
+    worst_inaccurate: Element | None = None
+    worst_wrong: Element | None = None
+    swallowed: Element | None = None  # a number where the reference is NaN
+    # Against the reference on the uncast input:
+    max_cast_gap: float = 0.0
+    squares: float = 0.0
+    finite: int = 0
+    overflowed: int = 0
+    vanished: int = 0
+
+    def absorb(self, other: "Tally") -> None:
+        for name in ("count", "total_ulps", "reference_s", "squares", "finite", "overflowed", "vanished"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for name in ("max_ulp", "max_abs", "max_rel", "max_cast_gap"):
+            setattr(self, name, max(getattr(self, name), getattr(other, name)))
+        for name in ("worst_inaccurate", "worst_wrong", "swallowed"):
+            own, new = getattr(self, name), getattr(other, name)
+            if new and (not own or new.ulps > own.ulps):
+                setattr(self, name, new)
+
+    @property
+    def error_vs_f32(self) -> float:
+        if not self.max_cast_gap:
+            return 0.0
+        return self.max_cast_gap / sqrt(self.squares / self.finite) if self.squares else inf
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One block of an output beside its reference, in float64."""
+
+    block: Block
+    operands: Arrays
+    output: Array
+    reference: Array
+    gap: Array
+    ulp: Array
+    ulps: Array
+    reference_s: float
+    max_ulp: float
+    size: Array | None  # |reference|, if all of it is in the normal range: most special rules then do not apply
+
+    def element(self, among: Array | None = None, why: str = "") -> Element:
+        """The worst element, or the worst of those `among`."""
+        ulps = self.ulps if among is None else np.where(among, self.ulps, -1)
+        at = np.unravel_index(ulps.argmax(), ulps.shape)
+        index = tuple(
+            int(part.start + i if isinstance(part, slice) else part[i]) for part, i in zip(self.block, at, strict=True)
+        )
+        return Element(index, float(self.output[at]), float(self.reference[at]), float(self.ulps[at]), why)
