@@ -63,7 +63,9 @@ def test_a_slowdown_must_be_beyond_noise(run):
     assert changes(edited(run, time_us=10_000), run) == [["10.0× faster", False]]
     # These are among the worst differences seen between two runs of one sweep on llvmpipe.
     for before_us, after_us, spread in [(17, 77, 0.03), (20, 988, 0.53), (970, 4942, 0.47), (400, 1150, 0.12)]:
-        assert not changes(edited(run, time_us=before_us), edited(run, time_us=after_us, time_spread=spread))
+        assert not changes(
+            edited(run, time_us=before_us), edited(run, time_us=after_us, time_spread=spread, busy_cores=np.nan)
+        )
 
 
 def test_among_many_cases_a_short_stall_needs_others_of_its_shape_to_agree(run):

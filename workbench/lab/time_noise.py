@@ -43,7 +43,9 @@ def slower(pairs: pd.DataFrame, side: str, other: str) -> pd.Series:
 
     # The more cases there are, the surer it is that one of them met a stall.
     chance = min(1, pairs.time_ratio.count() / _CASES_PER_STALL)
-    found: pd.Series = excess(4 * spread, np.maximum(fixed_us, stall_us * chance**2)) > alone
+    found: pd.Series = (
+        excess(spread.clip(upper=1) * np.where(busy.isna(), 4, 1), np.maximum(fixed_us, stall_us * chance**2)) > alone
+    )
     above = excess(1.5 * spread.where(busy.isna()), fixed_us) > together
     votes = above.astype(float).where(pairs.time_ratio.notna())
     # Cases vote by shape, and by whether they outlast the dispatch's own cost, which hides most changes.
