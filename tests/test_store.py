@@ -181,3 +181,11 @@ def test_run_folders_are_fresh_and_stay_under_results():
     folders = {new_run_folder("../a b") for _ in range(3)}
     assert len(folders) == 3
     assert all(folder.is_dir() and folder.parent == Path("results") for folder in folders)
+
+
+def test_a_models_unchecked_nodes_are_kept(tmp_path):
+    table = wb.table(wb.check("relu", shape=4)).assign(node="first")
+    table.attrs["unchecked"] = [{"node": "shape", "op_type": "Shape", "reason": "It is not supported."}]
+    wb.save(table, tmp_path / "model")
+    assert wb.load(tmp_path / "model").attrs == table.attrs
+    assert pd.read_parquet(tmp_path / "model").node.tolist() == ["first"]

@@ -5,11 +5,10 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from workbench.cli.flags import Several, split_commas
 from workbench.cli.outcome import exit_code
 from workbench.gl import discovery
 from workbench.lab.benchmarking import PEERS, bench_rows
-
-Several = Annotated[list[str] | None, Parameter(consume_multiple=True, negative=(), json_list=False)]
 
 _HEADER = f"{'op':<21}{'dims':>13}  dtype   math    verdict         ours     limit  /limit  speedup  peers"
 
@@ -53,7 +52,8 @@ def bench(
         Print one JSON object for each case.
     """
     verdicts: list[str] = []
-    for row in bench_rows(ops or None, shapes, dtypes, math, [] if peers == ["none"] else peers, device):
+    rivals = [] if peers == ["none"] else split_commas(peers)
+    for row in bench_rows(ops or None, shapes, split_commas(dtypes), split_commas(math), rivals, device):
         if not json and not verdicts:
             print(discovery.device(device))
             print(f"Times in µs by the {row['timer']}. The limit is a copy of the same bytes.\n\n{_HEADER}")

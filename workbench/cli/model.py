@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import pandas as pd
 from cyclopts import Parameter
 
+from workbench.cli.flags import Several, split_commas
 from workbench.cli.outcome import exit_code
-from workbench.cli.sweep import Several, _split
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array
 from workbench.lab.loading import save
@@ -96,7 +96,7 @@ def model(
     arrays = opened.checked_feeds(_feeds(feeds, opened.required_inputs))
     if store:
         make_store(store)  # a bad folder should not cost a whole run
-    table = check_model(opened, arrays, _split(dtypes), _split(math), device=device)
+    table = check_model(opened, arrays, split_commas(dtypes), split_commas(math), device=device)
     if len(table):
         folder = save(table, store or new_run_folder(file.stem))
         print(summarize(table), "", *_ranking(table), "", _not_checked(table.attrs["unchecked"]), sep="\n")

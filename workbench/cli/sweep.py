@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from workbench.cli.flags import Several, split_commas
 from workbench.cli.outcome import exit_code
 from workbench.cli.sweep_file import AXES, read_sweep_file, resolve_inputs
 from workbench.core.errors import ArgumentError
@@ -19,22 +20,15 @@ from workbench.store.folders import new_run_folder
 from workbench.views.export import write_csv
 from workbench.views.summary import summarize
 
-Several = Annotated[list[str] | None, Parameter(consume_multiple=True, json_list=False, negative=())]
-
-
-def _split(words: list[str] | None) -> list[str] | None:
-    """So that `f16,f32` and `f16, f32` mean `f16 f32`."""
-    return words and [part for word in words for part in word.split(",") if part.strip()]
-
 
 def _seeds(words: list[str] | None) -> list[int | str] | None:
     """What is not a number stays text, for the grid to refuse."""
-    parts = _split(words)
+    parts = split_commas(words)
     return None if parts is None else [int(part) if re.fullmatch(r"\s*\d{1,20}\s*", part) else part for part in parts]
 
 
 def _inputs(words: list[str] | None) -> Any:
-    entries = [entry for word in words or [] for entry in ([word] if "." in word else _split([word]) or [])]
+    entries = [entry for word in words or [] for entry in ([word] if "." in word else split_commas([word]) or [])]
     return resolve_inputs(entries, Path()) if entries else words
 
 
@@ -104,7 +98,7 @@ def sweep(
     """
     settings = read_sweep_file(file) if file else {}
     flags: dict[str, Any] = {"ops": ops, "shapes": shapes, "inputs": _inputs(inputs)}
-    flags |= {"dtypes": _split(dtypes), "math": _split(math)}
+    flags |= {"dtypes": split_commas(dtypes), "math": split_commas(math)}
     flags |= {"seed": _seeds(seed), "store": store, "device": device}
     settings |= {key: value for key, value in flags.items() if value is not None}
     if "ops" not in settings:

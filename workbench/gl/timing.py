@@ -3,8 +3,9 @@
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
+from math import nan
 from typing import Any
 
 from workbench.gl.clocks import Clocks
@@ -21,6 +22,7 @@ class Timing:
     time_us: float  # the median
     spread: float  # the interquartile range over the median
     timer: str
+    busy_cores: float = nan  # processor time over `time_us`, for a software renderer
 
     @classmethod
     def of(cls, samples_us: list[float], timer: str) -> "Timing":
@@ -83,9 +85,18 @@ def _enough(samples: list[float], runs: int, timer: str) -> bool:
 def measure(device: Device, work: Callable[[], None]) -> Timing:
     """Times `work`, which the caller has already run once to warm it up."""
     raise_clocks(device)
-    timer, samples, runs = timer_name(device), [sample_us(device, work)], 1
+    processor_us = []
+
+    def sample(runs: int) -> float:
+        started = time.process_time()
+        elapsed_us = sample_us(device, work, runs)
+        processor_us.append((time.process_time() - started) * 1e6)
+        return elapsed_us
+
+    timer, samples, runs = timer_name(device), [sample(1)], 1
     if _query(device) is not None:
         runs = max(1, min(16, round(_GPU_SAMPLE_US / samples.pop())))
     while not _enough(samples, runs, timer):
-        samples.append(sample_us(device, work, runs))
-    return Timing.of(samples, timer)
+        samples.append(sample(runs))
+    timing = Timing.of(samples, timer)
+    return replace(timing, busy_cores=statistics.median(processor_us) / timing.time_us) if device.software else timing

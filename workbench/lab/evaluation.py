@@ -34,6 +34,7 @@ def _timing_columns(outcome: Outcome, moved_bytes: int, device: Device) -> dict[
     columns = {name: getattr(outcome, name) for name in ("compile_us", "upload_us", "download_us")}
     if timing := outcome.timing:
         columns |= {"time_us": timing.time_us, "time_spread": timing.spread, "timer": timing.timer}
+        columns["busy_cores"] = timing.busy_cores
         if moved_bytes:
             columns["gb_per_s"] = moved_bytes / timing.time_us / 1e3
             columns["copy_ratio"] = timing.time_us / copy_time_us(device, moved_bytes)

@@ -19,7 +19,7 @@ T = TypeVar("T")
 Kernel = tuple[Shader | None, str, str]  # (shader, dtype, math)
 
 
-def _axis(name: str, values: Any, parse: Callable[[Any], T]) -> list[T]:
+def parse_values(name: str, values: Any, parse: Callable[[Any], T]) -> list[T]:
     """One value or several, parsed, without repeats."""
     several = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
     taken = list(itertools.islice(values, MAX_CASES + 1)) if several else [values]
@@ -74,25 +74,27 @@ class Grid:
         seed: Any = 0,
     ) -> "Grid":
         """Checks every argument now, so that a sweep never stops on a typing error after hours."""
-        operators = _axis("ops", ops, parse_operator)
+        operators = parse_values("ops", ops, parse_operator)
         named: dict[str, Given | None]
         if isinstance(inputs, Mapping):
-            named = {str(name): Given.of(inputs[name]) for name in _axis("inputs", list(inputs), lambda name: name)}
+            named = {
+                str(name): Given.of(inputs[name]) for name in parse_values("inputs", list(inputs), lambda name: name)
+            }
             if shapes is not None:
                 raise ArgumentError("Your own arrays keep their shapes, so leave shapes= out.")
         elif hasattr(inputs, "shape"):
             raise ArgumentError("Give your own arrays by name, as in inputs={'logits': x}.")
         else:
-            named = dict.fromkeys(_axis("inputs", list(PATTERNS) if inputs is None else inputs, parse_pattern))
+            named = dict.fromkeys(parse_values("inputs", list(PATTERNS) if inputs is None else inputs, parse_pattern))
         if isinstance(shapes, tuple) and all(hasattr(length, "__index__") for length in shapes):  # one bare shape
             shapes = [shapes]
-        entries = None if shapes is None else _axis("shapes", shapes, parse_shapes)
-        chosen = distinctly_named(_axis("shaders", shaders, _shader))
-        modes = None if math is None else _axis("math", math, parse_math)
-        asked = None if dtypes is None else _axis("dtypes", dtypes, parse_dtype)
+        entries = None if shapes is None else parse_values("shapes", shapes, parse_shapes)
+        chosen = distinctly_named(parse_values("shaders", shaders, _shader))
+        modes = None if math is None else parse_values("math", math, parse_math)
+        asked = None if dtypes is None else parse_values("dtypes", dtypes, parse_dtype)
         kernels = {op: _kernels([shader or op.shader for shader in chosen], asked, modes) for op in operators}
         shapes_of = {op: entries or ([] if isinstance(inputs, Mapping) else _default_shapes(op)) for op in operators}
-        grid = cls(shapes_of, named, _axis("seed", seed, parse_seed), kernels)
+        grid = cls(shapes_of, named, parse_values("seed", seed, parse_seed), kernels)
         if grid.size > MAX_CASES:
             raise ArgumentError(f"This sweep has {grid.size:,} cases, past the limit of {MAX_CASES:,}. Split it up.")
         return grid

@@ -12,6 +12,7 @@ from workbench.lab.result import table as table_of
 from workbench.store.files import conform, next_path, write_file
 from workbench.store.folders import as_path, make_store, writing_to
 from workbench.store.reading import files_of, read_store
+from workbench.store.unchecked import read_unchecked, write_unchecked
 
 
 def _existing(store: Any) -> Path:
@@ -54,11 +55,12 @@ def load(*stores: str | Path, history: bool = False) -> pd.DataFrame:
     given = [store for entry in stores for store in (entry if isinstance(entry, list | tuple) else [entry])]
     if not given:
         raise ArgumentError("Name a store, as in wb.load('results/first').")
-    frames = []
-    for path in {path.resolve(): path for path in map(_existing, given)}.values():
-        frames.append(_as_frame(read_store(path, history)))
-    joined = pd.concat(frames, ignore_index=True)
-    return joined.fillna({name: "" for name in PART_COLUMNS if name in joined})
+    paths = {path.resolve(): path for path in map(_existing, given)}.values()
+    joined = pd.concat([_as_frame(read_store(path, history)) for path in paths], ignore_index=True)
+    joined = joined.fillna({name: "" for name in PART_COLUMNS if name in joined})
+    if lists := [nodes for nodes in map(read_unchecked, paths) if nodes is not None]:
+        joined.attrs["unchecked"] = [node for nodes in lists for node in nodes]
+    return joined
 
 
 def as_table(source: Any) -> pd.DataFrame:
@@ -76,5 +78,8 @@ def save(table: Any, store: str | Path) -> Path:
     """Add a results table, or results of `check` or `judge`, to the folder `store`. Returns the folder."""
     rows, folder = _as_arrow(as_table(table)), make_store(store)
     with writing_to(folder):
-        write_file(rows, next_path(folder))
+        path = next_path(folder)
+        write_file(rows, path)
+        if (nodes := getattr(table, "attrs", {}).get("unchecked")) is not None:
+            write_unchecked(nodes, path)
     return as_path(store)

@@ -16,7 +16,7 @@ from workbench.gl import discovery
 from workbench.gl.context import Device
 from workbench.lab.case import Case, Given
 from workbench.lab.evaluation import evaluate
-from workbench.lab.grid import _axis
+from workbench.lab.grid import parse_values
 from workbench.lab.result import table
 from workbench.ops.onnx_nodes import from_onnx, unsupported_type
 from workbench.ops.onnx_reading import require_extra
@@ -89,8 +89,8 @@ def check_model(
 
     Ctrl-C returns the rows so far, and `table.attrs["unfinished"]` then counts the cases that may be left.
     """
-    asked = _axis("dtypes", DTYPES if dtypes is None else dtypes, parse_dtype)
-    kernels = list(itertools.product(asked, _axis("math", "careful" if math is None else math, parse_math)))
+    asked = parse_values("dtypes", DTYPES if dtypes is None else dtypes, parse_dtype)
+    kernels = list(itertools.product(asked, parse_values("math", "careful" if math is None else math, parse_math)))
     opened = open_model(model)
     feeds = opened.checked_feeds(feeds)
     from workbench.lab.model_run import Run

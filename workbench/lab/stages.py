@@ -56,7 +56,8 @@ def check_stages(
         stored = cast(output, x.dtype.name)
         stored = stored if np.array_equal(np.isinf(stored), np.isinf(output)) else output
         columns = judge_outputs(stage, inputs, (stored,), math, foreign=False).columns
-        records.append(Record(**shared | columns | {"case_id": hash_text(case.case_id, name)}))
+        row: dict[str, Any] = {**shared, **columns, "case_id": hash_text(case.case_id, name)}
+        records.append(Record(**row))
     rows = table(records)
     rows.insert(0, "stage", list(stages))
     return rows

@@ -80,7 +80,7 @@ class _Lines:
         lanes = min(local_size, next_power_of_two(ceil_div(self.tile_count, tiles_per_lane)))
         if self.tile_count > lanes * _MOST_TILES_PER_LANE:
             raise ArgumentError(f"This schedule cuts a row of {self.length} into too many tiles. Use a larger one.")
-        defines = {"local_size": local_size, "lanes": lanes, "across": False, "summarises": True}
+        defines: dict[str, object] = {"local_size": local_size, "lanes": lanes, "across": False, "summarises": True}
         defines |= {"row": self.rows.functor, "subgroup": subgroup_for(options, local_size, lanes)}
         for (piece,) in halves((lines,), lambda box: self.kernel.fits(extra(box[0]))):
             uniforms = self.uniforms | {"first_line": piece.start, "end_line": piece.stop}
