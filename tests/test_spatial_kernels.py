@@ -32,18 +32,21 @@ CASES = [
     (wb.Multiply(300), ((6, 8), (8,))),
     (wb.BatchNormalization(), (2, 3, 5, 5)),
     (wb.ChannelNormalize(axis=-1), (9, 4)),
-    (wb.LRN(5, 1.0), (1, 7, 4, 4)),  # stacks of channels, the last overlapping
+    (wb.LRN(5, 1.0), (1, 7, 4, 4)),  # stacks of channels, the last of which overlaps
     (wb.LRN(2, 0.5, 1.0, 0.0, "plane", scaled=False), (1, 2, 5, 8)),
     (wb.Pool("max", 3, 2, 1), (1, 2, 16, 16)),  # windows taken from whole quads
+    (wb.Pool("max", (3, 2, 1), 1, 1), (2, 32, 1, 4, 19)),  # windows of padding alone; constants invite a bare max
     (wb.Pool("average", (2, 3), 1, ((1, 0), (2, 0))), (1, 2, 7, 8)),
     (wb.Pool("rms", 3, 2, 1, 2, ceil_mode=True, count_padding=True), (2, 3, 10)),
     (wb.Pool("l2"), (2, 3, 7, 7)),  # planes that start inside quads
+    (wb.Pool("rms"), (1, 3, 42147)),  # tiles, and compensated sums
     (wb.Pool("max"), (1, 3, 40, 40)),
     (wb.Resize("linear"), (1, 2, 6, 4)),  # repeating weights
     (wb.Resize("linear", (0.6, 1.7), axes=(2, 0), coordinates="align_corners"), (5, 2, 9)),
     (wb.Resize(sizes=(7, 9), rounding="ceil"), (3, 4, 5)),
     (wb.Transpose((0, 2, 3, 1)), (2, 36, 4, 18)),  # tiles of 4 × 4 blocks
     (wb.Transpose(), (37, 70)),  # ragged tiles
+    (wb.Transpose((2, 0, 1)), (2, 19, 8)),  # whole quads to read, and rows that start inside quads to write
     (wb.Transpose((1, 0, 2)), (3, 5, 8)),
     (wb.Concatenate(-1, 4), ((3, 4), (3, 0), (3, 1), (3, 7))),  # F16 words shared between inputs
     (wb.Pad(((2, -1), (0, 0), (-1, 3)), value=-np.inf), (3, 2, 5)),
@@ -68,7 +71,7 @@ def test_careful_is_accurate_on_softpipe(softpipe, op, shape):
 @each_case
 def test_the_textbook_modes_are_permitted(softpipe, op, shape):
     """Softpipe compiles at once, and `mixed` and `half` give the same bits on every driver."""
-    for math, dtype in (("highp", "float32"), ("mixed", "float32"), ("half", "float16")):
+    for math, dtype in (("highp", "float32"), ("mediump", "float16"), ("mixed", "float32"), ("half", "float16")):
         result = wb.check(op, shape=shape, dtype=dtype, math=math, input="uniform", device=softpipe)
         assert result.ok, (math, result.reason)
 
@@ -98,6 +101,12 @@ def test_tensors_past_a_storage_block_with_the_fewest_blocks(device, op, shape):
 )
 def test_huge_windows_are_not_cut_short(op, shape):
     assert_accurate(op, shape, patterns=("offset", "spike"))
+
+
+def test_half_sums_overflow_where_mixed_sums_do_not():
+    x = np.full((1, 1, 100, 100), 30, "f2")
+    assert wb.check(wb.Pool("average"), x, math="mixed").verdict == "accurate"
+    assert wb.check(wb.Pool("average"), x, math="half").verdict == "wrong"
 
 
 def test_a_long_resize_keeps_exact_coordinates():

@@ -19,13 +19,16 @@ vec4 normalized(vec4 x, vec4 squares, ivec4 scaling) {
     vec4 base = scaled * power_of_two(max(exponent - top, -100)) + bias * power_of_two(max(int(bias_exponent) - top, -100));
     vec4 mantissa = mantissa_of(base, carry), doublings = vec4(top + carry);
 
-    // ln(mantissa) = 2 atanh(s). The built-in log has only absolute accuracy here.
-    vec4 s = (mantissa - 1.0) / (mantissa + 1.0), q = s * s;
-    vec4 logarithm = s * (2.0 + q * (2.0 / 3.0 + q * (2.0 / 5.0 + q * (2.0 / 7.0 + q * (2.0 / 9.0)))));
+    // A fit of ln(1 + u) to within 8e-09. The built-in log may be off by 5e-7 here.
+    vec4 u = mantissa - 1.0, tail = vec4(0.0851875171);
+{% for coefficient in (-0.143405125, 0.150156409, -0.165702209, 0.199515641, -0.250015467, 0.333342671, -0.49999994) %}
+    tail = fma(tail, u, vec4({{ coefficient }}));
+{% endfor %}
+    vec4 logarithm = fma(u * u, tail, u);
     // -beta * doublings, as a whole number and a small rest. The first product is exact.
     precise vec4 leading = -head(vec4(beta)) * doublings, whole = roundEven(leading);
     precise vec4 rest = (leading - whole) - (beta - head(vec4(beta))) * doublings;
-    vec4 factor = 1.0 + exp_parts(rest * 0.693147181 - beta * logarithm, vec4(0.0), carry);
+    vec4 factor = 1.0 + exp_parts(fma(rest, vec4(0.693147181), -beta * logarithm), vec4(0.0), carry);
 
     // In three steps, which reach from one end of F32 to the other. The factor goes where there is room for it.
     ivec4 steps = clamp(ivec4(whole) + carry, -360, 360), third = (steps * 21845) >> 16;
@@ -40,12 +43,12 @@ vec4 normalized(vec4 x, vec4 squares, ivec4 scaling) {
 }
 {% endif %}
 
-vec4 gather(Place place) {
+vec4 gather(Place place, Total total) {
     ivec4 scaling;
-    vec4 x = fetch(place, uvec4(0u){% for axis in axes %} + place.at{{ loop.index0 }} * stride{{ loop.index0 }}{% endfor %});
-    vec4 squares = in_range(window_total(place), scaling);
-    // A base of 0, infinity or NaN is its own power, and pow is not defined there.
-    vec4 special = bias + weight * squares;
-    bvec4 usual = both(is_finite(squares), notEqual(special, vec4(0.0)));
-    return mix(x / special, normalized(x, squares, scaling), usual);
+    vec4 x = fetch(uvec4(0u){% for axis in axes %} + place.at{{ loop.index0 }} * stride{{ loop.index0 }}{% endfor %});
+    vec4 squares = in_range(total, scaling);
+    // The power is not defined for a base of infinity, NaN or 0.
+    vec4 base = bias + weight * squares;
+    vec4 y = mix(x * mix(base, vec4(0.0), isinf(base)), normalized(x, squares, scaling), is_finite(squares));
+    return {{ "y" if biased else "mix(y, x * INFINITY, equal(base, vec4(0.0)))" }};
 }

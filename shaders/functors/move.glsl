@@ -8,10 +8,10 @@ vec4 gather(Place place) {
 {% for axis in axes %}
 {% set a = loop.index0 %}
 {% if axis.kind != "plain" %}
-    uvec4 position{{ a }} = {{ "coordinate%d(place).whole" % a if axis.kind == "ramp" else "place.at%d - before%d" % (a, a) }};
+    uvec4 position{{ a }} = {{ "cell_at(coordinate%d(place), 0u)" % a if axis.kind == "ramp" else "place.at%d - before%d" % (a, a) }};
     index += clamped(position{{ a }}, last{{ a }}) * stride{{ a }};
     inside = both(inside, lessThan(position{{ a }}, uvec4(length{{ a }})));
 {% endif %}
 {% endfor %}
-    return {{ "mix(R(vec4(fill)), fetch(place, index), inside)" if fills | default(false) else "fetch(place, index)" }};
+    return {{ "mix(R(vec4(fill)), fetch(index), inside)" if fills | default(false) else "fetch(index)" }};
 }

@@ -1,8 +1,11 @@
 {# For each resized axis, coordinate{axis}(place): where the outputs lie in the input. ops/ramps.py has the terms. #}
-// whole + rest / unit. In integers it is exact: a float coordinate would be off by 1e-4 of a cell at cell 1000.
+// base + whole + rest / unit. In integers it is exact: a float coordinate would be off by 1e-4 of a cell at cell 1000.
 struct Coordinate {
+    uint base;
     uvec4 whole, rest;
 };
+
+uvec4 cell_at(Coordinate at, uint side) { return at.base + (at.whole + side); }
 {% for axis in axes %}
 {% set a = loop.index0 %}
 {% if axis.kind == "ramp" %}
@@ -16,7 +19,7 @@ Coordinate ramp{{ a }}(uvec4 at) {
     whole += units;
     rest -= units * unit{{ a }};
 {% endif %}
-    return Coordinate(whole + rest / unit{{ a }}, rest % unit{{ a }});
+    return Coordinate(0u, whole + rest / unit{{ a }}, rest % unit{{ a }});
 }
 
 Coordinate coordinate{{ a }}(Place place) {
@@ -24,9 +27,8 @@ Coordinate coordinate{{ a }}(Place place) {
 {% set in_lanes = loop.last and in_row and period in (1, 2, 4) %}
 {% if in_lanes or (period and a == stack and even and held % period == 0) %}
     // The pattern repeats, so the weights are constants and neighbours can be seen to share their loads.
-    uvec4 phase = {{ "uvec4(0u, 1u, 2u, 3u)" if in_lanes else "uvec4(place.level)" }};
-    Coordinate found = ramp{{ a }}(phase);
-    found.whole += (place.at{{ a }}.x - phase.x) / {{ period }}u * {{ period * axis.rule.step // axis.rule.unit }}u;
+    Coordinate found = ramp{{ a }}({{ "uvec4(0u, 1u, 2u, 3u)" if in_lanes else "uvec4(place.level)" }});
+    found.base = {{ "place.at%d.x" % a if in_lanes else "place.bottom" }} / {{ period }}u * {{ period * axis.rule.step // axis.rule.unit }}u;
     return found;
 {% else %}
     return ramp{{ a }}(place.at{{ a }});

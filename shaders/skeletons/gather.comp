@@ -1,5 +1,6 @@
 {#
 Each output quad is computed by the functor's `vec4 gather(Place)`, from its coordinates.
+A `windowed` functor also gets the total of each output's window, from lib/window.glsl.
 
 A pass covers a box of the output: some positions along the first `outer` axes, and for each a run of flat elements.
 A job is one quad of one run, or with a `stack` axis the same quad of `held` neighbouring runs, which then share loads.
@@ -7,7 +8,7 @@ A job is one quad of one run, or with a `stack` axis the same quad of `held` nei
   in_row       the four elements of a quad differ only along the last axis
   even         the stacks tile the box exactly
   contiguous   each fetch is one whole quad of the input
-  across       the levels of a stack lie side by side in a quad of the input
+  across       the levels of a stack lie side by side in the input, so 4 × 4 blocks are transposed with no functor
 #}
 {{ use("lib/prelude.glsl") }}
 {{ use("lib/stages.glsl") }}
@@ -18,13 +19,15 @@ A job is one quad of one run, or with a `stack` axis the same quad of `held` nei
 
 struct Place {
     uvec4 {% for a in range(rank) %}at{{ a }}{{ ";" if loop.last else ", " }}{% endfor %}  // the coordinates of a quad's elements
-    uint level, quad;
+    uint bottom, level;  // where its stack starts, and its place in that
+    uint quad;
     bvec4 wanted;
 };
 
 // Whatever lies outside the box is moved into it and not wanted, so every load stays in range.
 Place locate(uint job, uint level) {
     Place place;
+    place.bottom = 0u;
     place.level = level;
     bool real = job < jobs;
     job = min(job, jobs - 1u);
@@ -39,9 +42,9 @@ Place locate(uint job, uint level) {
 {% endfor %}
 {% for a in range(outer) %}
 {% if a == stack %}
-    uint bottom = min(outer{{ a }}, extent{{ a }} - {{ held }}u);  // the last stack may overlap the one before
-    real = real && bottom + level >= outer{{ a }};
-    place.at{{ a }} = uvec4(first{{ a }} + bottom + level);
+    place.bottom = first{{ a }} + min(outer{{ a }}, extent{{ a }} - {{ held }}u);  // the last stack may overlap the one before
+    place.at{{ a }} = uvec4(place.bottom + level);
+    real = real && place.at{{ a }}.x >= first{{ a }} + outer{{ a }};
 {% else %}
     place.at{{ a }} = uvec4(first{{ a }} + outer{{ a }});
 {% endif %}
@@ -78,19 +81,17 @@ uvec4 copied_index(Place place) {
 // Positions before the start have wrapped around.
 uvec4 clamped(uvec4 position, uint last) { return uvec4(clamp(ivec4(position), 0, int(last))); }
 
-vec4 fetch(Place place, uvec4 index) {
+{% if not across %}
+vec4 fetch(uvec4 index) {
 {% if contiguous %}
     return R(load_{{ port }}(index.x >> 2));
-{% elif across %}
-    uint part = place.level % 4u;
-    uvec4 quad = (index - part) >> 2;
-    return R(vec4({% for lane in "xyzw" %}load_{{ port }}(quad.{{ lane }})[part]{{ ", " if not loop.last }}{% endfor %}));
 {% else %}
     return R(vec4({% for lane in "xyzw" %}element_{{ port }}(index.{{ lane }}){{ ", " if not loop.last }}{% endfor %}));
 {% endif %}
 }
 
 {{ use("functors/" ~ functor ~ ".glsl") }}
+{% endif %}
 
 void main() {
 {% if looped %}
@@ -103,7 +104,21 @@ void main() {
         uint job = block * {{ held if stack is none else 1 }}u * LOCAL_SIZE + gl_LocalInvocationIndex;
 {% for i in range(held) %}
         Place place{{ i }} = locate({{ "job + %du * LOCAL_SIZE, 0u" % i if stack is none else "job, %du" % i }});
+{% if across %}
+{% if i % 4 == 0 %}
+        uvec4 quads{{ i }} = copied_index(place{{ i }}) >> 2;
+        mat4 block{{ i }} = transpose(mat4({% for lane in "xyzw" %}load_{{ port }}(quads{{ i }}.{{ lane }}){{ ", " if not loop.last }}{% endfor %}));
+{% endif %}
+        vec4 y{{ i }} = R(block{{ i // 4 * 4 }}[{{ i % 4 }}]);
+{% elif windowed %}
+{% if stack is not none and i == 0 %}
+        Total totals[{{ held }}];
+        stack_totals(place0, totals);
+{% endif %}
+        vec4 y{{ i }} = gather(place{{ i }}, {{ "window_total(place%d)" % i if stack is none else "totals[%d]" % i }});
+{% else %}
         vec4 y{{ i }} = gather(place{{ i }});
+{% endif %}
 {% endfor %}
 {% for i in range(held) %}
         write_output(place{{ i }}.quad, y{{ i }}, place{{ i }}.wanted);

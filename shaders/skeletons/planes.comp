@@ -36,8 +36,8 @@ void main() {
     }
     total = settled(total, lost);
 {% if total.of == "max" %}
-    vec4 nans = line_sums(mat2x4(ones_where(isnan(total[0])), vec4(0.0)))[0];
-    total[0] = mix(line_max(total[0]), vec4(NOT_A_NUMBER), greaterThan(nans, vec4(0.0)));
+    total[0] = line_max(total[0]);
+    total[1] = line_sums(mat2x4(total[1], vec4(0.0)))[0];
 {% else %}
 {% for r in range(total.ranges) %}
 {% if r and subgroup and lanes > subgroup %}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -21,7 +22,7 @@ from workbench.ops.parameters import Real, Whole, f32, operator
 from workbench.ops.windows import Slide, reduce_windows
 
 MAX_CELLS = 2**15  # in a window; one invocation loops over them all
-_PLAIN_RANGE = (1e-15, 1e15)  # parameters within it keep the base of F16 data inside F32
+_PLAIN_RANGE = (1e-10, 1e10)  # with parameters in it, vanishing squares do not count, and F16 data cannot overflow
 
 
 @operator
@@ -96,14 +97,18 @@ class LRN(Operator):
     def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
         shape, geometry = pipeline.shape, self._slides(pipeline.shape)
         uniforms: dict[str, Uniform] = {"beta": f32(self.beta), "bias": f32(self.bias), "weight": self._weight}
-        wide = pipeline.wide or not all(_PLAIN_RANGE[0] < n < _PLAIN_RANGE[1] for n in (self.bias, self._weight))
-        total = Total("squares").kept_accurate(pipeline.options.math, wide, len(geometry) * (self.size - 1))
+        plain = all(_PLAIN_RANGE[0] < number < _PLAIN_RANGE[1] for number in (self.bias, self._weight))
+        # The power multiplies the sum's relative error by beta.
+        additions = len(geometry) * (self.size - 1) * math.ceil(self.beta)
+        total = Total("squares").kept_accurate(pipeline.options.math, pipeline.wide or not plain, additions)
+        total = replace(total, ranges=min(total.ranges, 2 if plain else 3))
         if total.ranges > 1:
+            uniforms |= total.uniforms
             for name, value in (("bias", f32(self.bias)), ("weight", self._weight)):
                 mantissa, exponent = math.frexp(value) if value else (0.0, -1000)
                 uniforms |= {name: mantissa, f"{name}_exponent": exponent % 2**32}
-        axes = axes_of(shape, geometry)
-        gather = Gather("lrn", pipeline.stored(), axes, {"total": total}, uniforms, overlaps=True, windowed=True)
+        axes, defines = axes_of(shape, geometry), {"total": total, "biased": plain}
+        gather = Gather("lrn", pipeline.stored(), axes, defines, uniforms, overlaps=True, windowed=True)
         pipeline.produce(shape, gather.passes, reads=1)
 
     def default_shapes(self) -> Sequence[tuple[Shape, ...]]:

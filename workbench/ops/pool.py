@@ -132,7 +132,7 @@ class Pool(Operator):
             axes, additions = axes_of(pipeline.shape, step), sum(slide.size - 1 for slide in step.values())
             kept = total.kept_accurate(pipeline.options.math, pipeline.wide, additions)
             defines = {"total": kept, "count_padding": self.count_padding}
-            gather = Gather("pool", pipeline.stored(), axes, defines, overlaps=True, windowed=True)
+            gather = Gather("pool", pipeline.stored(), axes, defines, kept.uniforms, overlaps=True, windowed=True)
             pipeline.produce(tuple(axis.count for axis in axes), gather.passes, reads=1)
 
     def default_shapes(self) -> Sequence[tuple[Shape, ...]]:

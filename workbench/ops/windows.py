@@ -67,7 +67,7 @@ class Slide:
         return {**steps, "before": self.before % 2**32, "after": self.after % 2**32}
 
 
-def for_each_axis(name: str, value: T | tuple[T, ...], axes: int) -> tuple[T, ...]:
+def for_each_axis(name: str, value: int | tuple[T, ...], axes: int) -> tuple[int | T, ...]:
     """`value` for each of `axes` axes, from one for all or a tuple."""
     if not isinstance(value, tuple):
         return (value,) * axes
@@ -85,8 +85,7 @@ def slides(
     """
     named = {"the window": size, "stride": stride, "dilation": dilation}
     steps = (for_each_axis(name, value, len(lengths)) for name, value in named.items())
-    explicit = 0 if isinstance(padding, str) else padding
-    margins: tuple[int | tuple[int, int], ...] = for_each_axis("padding", explicit, len(lengths))
+    margins = for_each_axis("padding", 0 if isinstance(padding, str) else padding, len(lengths))
     found = []
     for length, margin, taps, step, gap in zip(lengths, margins, *steps, strict=True):
         extent = gap * (taps - 1) + 1

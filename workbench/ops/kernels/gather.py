@@ -144,6 +144,7 @@ class Gather:
             for axis in axes
         )
         defines = {"functor": self.functor, "port": self.source.name, "axes": views, "contiguous": contiguous}
+        defines["windowed"] = self.windowed
         defines |= {"parameters": declarations(uniforms), **layout.defines, **sizes, **self.defines}
         accesses = self._accesses(kernel, box, layout.ragged, gathered=not (contiguous or layout.across))
         return kernel.dispatch("gather", accesses, layout.groups, defines, uniforms | values)

@@ -14,7 +14,9 @@ Rule = Slide | Ramp
 MOST_STEPS = 50_000  # loop iterations for one invocation; llvmpipe stops it silently after 65,535
 _SOFTWARE_ROUNDS = 16  # a software driver pays for each invocation that it starts, so each does more
 _TILE = (8, 16)  # of a transpose: quads along the output's rows, and stacks along the input's
-_LIGHT_STEPS = 32  # a larger window keeps enough loads in flight by itself
+_MOST_STACKED_STEPS = 42  # of a 5 × 5 window; a stack of larger ones would not fit in registers
+_MOST_STACKED_TAPS = 9
+_LIGHT_STEPS = 12  # of a 2 × 2 window; a larger one keeps enough loads in flight by itself
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,9 @@ class Axis:
 
     @property
     def shares_cells(self) -> bool:
-        """Whether neighbouring outputs read some of the same cells."""
+        """Whether neighbouring outputs read mostly the same cells."""
         if isinstance(self.rule, Slide):
-            return self.rule.extent > self.rule.stride
+            return 1 < self.rule.size <= _MOST_STACKED_TAPS and self.rule.stride == self.rule.dilation == 1
         return self.rule is not None and self.rule.step < self.rule.unit
 
 
@@ -77,10 +79,14 @@ def choose_layout(kernel: Kernel, axes: Sequence[Axis], box: Box, overlaps: bool
     software = options.target == "software"
     pitches = [math.prod(axis.count for axis in axes[a + 1 :]) for a in range(rank)]
     stack, tiled = _stack_axis(axes, pitches, overlaps)
-    if not tiled and (software or steps > _LIGHT_STEPS):
+    if not tiled and (software or steps > _MOST_STACKED_STEPS):
         stack = None
 
-    usual = 4 if stack is not None else 1 if steps > _LIGHT_STEPS else 2 if kernel.wide or overlaps else 4
+    whole_rows = axes[-1].count % 4 == 0
+    if stack is not None:
+        usual = 8 if tiled and whole_rows and len(box[stack]) % 8 == 0 else 4
+    else:
+        usual = 1 if steps > _LIGHT_STEPS else 2 if kernel.wide or overlaps or not whole_rows else 4
     held = min(options.schedule.held or (1 if software else usual), max(1, MOST_STEPS // (steps + 1)))
     if stack is not None:
         held = min(held, len(box[stack]))
@@ -91,7 +97,7 @@ def choose_layout(kernel: Kernel, axes: Sequence[Axis], box: Box, overlaps: bool
     shifted = any(number % 4 for number in (run_first, *pitches[:outer]))
     # Small software cases all take the general program.
     ragged = shifted or run_length % 4 != 0 or (software and kernel.size < 2**16)
-    in_row = not ragged and (outer == rank - 1 or axes[-1].count % 4 == 0)
+    in_row = not ragged and (outer == rank - 1 or whole_rows)
     quads = ceil_div(run_length + 3 * shifted, 4)
 
     # A job's number, as digits from the fastest: (what the digit counts, its radix, its weight).
@@ -110,7 +116,7 @@ def choose_layout(kernel: Kernel, axes: Sequence[Axis], box: Box, overlaps: bool
     blocks = ceil_div(jobs, local_size * (held if stack is None else 1))
     rounds = max(1, min(_SOFTWARE_ROUNDS, blocks, MOST_STEPS // (held * (steps + 1)))) if software else 1
     even = stack is not None and box[stack].start % held == 0 and len(box[stack]) % held == 0
-    across = stack is not None and tiled and even and held % 4 == 0 and axes[stack].length % 4 == 0
+    across = stack is not None and tiled and even and not shifted and held % 4 == 0 and axes[stack].length % 4 == 0
 
     numbers = {"jobs": jobs, "rounds": rounds, "run_length": run_length}
     numbers |= {f"extent{a}": len(box[a]) for a in range(outer)}

@@ -26,6 +26,11 @@ class Total:
     ranges: int = 1  # sums of the cells at different scales
     compensated: bool = False
 
+    @property
+    def uniforms(self) -> dict[str, float]:
+        """Not constants: a compiler may fold the square of either, which is outside F32."""
+        return {"down": 2.0**-90, "up": 2.0**90} if self.ranges > 1 else {}
+
     def kept_accurate(self, mode: str, wide: bool, additions: int) -> "Total":
         """What `careful` needs where a cell goes through so many additions. F16 data leaves F32 room to spare."""
         if mode != "careful" or self.of == "max":
@@ -50,9 +55,10 @@ class _Level:
         length = self.source.spec.size // kernel.size
         tile_count, software = ceil_div(length, self.tile_length), options.target == "software"
         quads = ceil_div(self.tile_length + 4 - math.gcd(length, 4), 4)
-        local_size = options.local_size(16 if software else 256)
+        local_size = options.local_size(16 if software else 128)
         held = options.schedule.held or (1 if software else 4 if kernel.wide else 8)
-        lanes = options.schedule.lanes or (1 if software else next_power_of_two(ceil_div(quads, 2 * held)))
+        most_lanes = 1 if software else 32 if len(planes) * tile_count >= 4 * _BUSY_TILES else local_size
+        lanes = options.schedule.lanes or min(most_lanes, next_power_of_two(ceil_div(quads, held)))
         lanes = math.gcd(lanes, local_size) if 8 * local_size <= options.limits.shared_bytes else 1
         held = min(held, ceil_div(quads, lanes))
         turns = ceil_div(quads, lanes * held)
@@ -62,7 +68,9 @@ class _Level:
         defines |= {"final": not self.tile_totals, "combines": self.source.name == _TILE_TOTALS}
         defines["row"] = RowFunctor("lib/total.glsl", peaked=False, two_sums=False)
         # One software program serves every size.
-        defines["total"] = self.total.kept_accurate(options.math, kernel.wide, 2**31 if software else turns * held + 2)
+        defines["total"] = total = self.total.kept_accurate(
+            options.math, kernel.wide, 2**31 if software else turns * held
+        )
 
         def accesses(box: Box) -> list[Access]:
             some, tiles = box
@@ -79,10 +87,12 @@ class _Level:
             jobs = len(box[0]) * len(box[1])
             numbers = {"jobs": jobs, "tiles": len(box[1]), "tile_count": tile_count, "tile_length": self.tile_length}
             sizes, values = sized(numbers | {"plane_length": length, "cells": self.cells, "turns": turns}, kernel)
-            starts = {"first_plane": box[0].start, "first_tile": box[1].start}
-            every = {**defines, **sizes, "parameters": declarations(starts)}
+            parameters = {"first_plane": box[0].start, "first_tile": box[1].start, **total.uniforms}
+            every = {**defines, **sizes, "parameters": declarations(parameters)}
             groups = ceil_div(jobs, local_size // lanes)
-            yield kernel.dispatch("planes", accesses(box), groups, every, starts | values, stages=not self.tile_totals)
+            yield kernel.dispatch(
+                "planes", accesses(box), groups, every, parameters | values, stages=not self.tile_totals
+            )
 
 
 _TILE_TOTALS = "tile_totals"
