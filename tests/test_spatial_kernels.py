@@ -39,7 +39,6 @@ CASES = [
     (wb.Pool("average", (2, 3), 1, ((1, 0), (2, 0))), (1, 2, 7, 8)),
     (wb.Pool("rms", 3, 2, 1, 2, ceil_mode=True, count_padding=True), (2, 3, 10)),
     (wb.Pool("l2"), (2, 3, 7, 7)),  # planes that start inside quads
-    (wb.Pool("rms"), (1, 3, 42147)),  # tiles, and compensated sums
     (wb.Pool("max"), (1, 3, 40, 40)),
     (wb.Resize("linear"), (1, 2, 6, 4)),  # repeating weights
     (wb.Resize("linear", (0.6, 1.7), axes=(2, 0), coordinates="align_corners"), (5, 2, 9)),
@@ -101,6 +100,12 @@ def test_tensors_past_a_storage_block_with_the_fewest_blocks(device, op, shape):
 )
 def test_huge_windows_are_not_cut_short(op, shape):
     assert_accurate(op, shape, patterns=("offset", "spike"))
+
+
+def test_tiles_of_a_plane_keep_the_extremes(device):
+    device.target = "desktop"
+    assert_accurate(wb.Pool("l2"), (1, 3, 42147), patterns=("constant", "masked", "special"))
+    assert_accurate(wb.Pool("max"), (1, 3, 42147), "float16", patterns=("spike", "special"))
 
 
 def test_half_sums_overflow_where_mixed_sums_do_not():
