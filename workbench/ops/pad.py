@@ -26,6 +26,12 @@ def _spelled_out(value: Any) -> Any:
     return str(value) if isinstance(value, float | np.floating) and not math.isfinite(value) else value
 
 
+def _pairs(pads: Any) -> Any:
+    if not (isinstance(pads, tuple | list) and pads and all(isinstance(pair, tuple | list) for pair in pads)):
+        raise ValueError("give a (before, after) pair for each axis to pad, as in ((1, 1), (0, 2))")
+    return pads
+
+
 @operator
 class Pad(Rearrangement):
     """Adds (before, after) cells to each of the last `len(pads)` axes. A negative number removes cells.
@@ -35,7 +41,7 @@ class Pad(Rearrangement):
 
     kind: ClassVar[str] = "pad"
 
-    pads: Annotated[tuple[tuple[Amount, Amount], ...], Field(min_length=1)] = ((1, 1), (1, 1))
+    pads: Annotated[tuple[tuple[Amount, Amount], ...], BeforeValidator(_pairs)] = ((1, 1), (1, 1))
     mode: Literal["constant", "edge"] = "constant"
     value: Annotated[Real | Literal["inf", "-inf", "nan"], BeforeValidator(_spelled_out)] = 0.0
 
