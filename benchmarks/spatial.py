@@ -1,12 +1,15 @@
 """Times the memory-bound operators against a copy that moves as many bytes, and checks their outputs.
 
-Usage: python benchmarks/spatial.py [--small]. A case's largest tensor is about 100 MB; --small makes it 1/64 of that.
+Usage: python benchmarks/spatial.py [--small] [--times-only]. A case's largest tensor is about 100 MB; --small makes it 1/64 of that.
 """
 
 import math
 import sys
 
+import numpy as np
+
 import workbench as wb
+from workbench.lab.evaluation import copy_time_us
 
 TARGET = 1.3  # times the copy
 IMAGES = (64, 128, 56, 56)  # in F32; the first axis doubles in F16
@@ -39,13 +42,23 @@ def scaled(shapes: list[tuple[int, ...]], dtype: str, shrink: int) -> tuple[tupl
     return (math.ceil(batch * (2 if dtype == "float16" else 1) / shrink), *rest), *others
 
 
+def times_only(op: wb.Operator, shapes: tuple[tuple[int, ...], ...], dtype: str) -> str:
+    values = np.random.default_rng(0).random(2**16 + 1).astype(dtype)
+    kernel = wb.configure(op, *(wb.Tensor(np.resize(values, shape)) for shape in op.input_shapes(*shapes)))
+    time_us = kernel.time().time_us
+    return f"{dtype} {time_us:8.1f} µs {time_us / copy_time_us(kernel.device, kernel.plan.moved_bytes):5.2f}"
+
+
+def checked(op: wb.Operator, shapes: tuple[tuple[int, ...], ...], dtype: str) -> str:
+    result = wb.check(op, shape=shapes, dtype=dtype)
+    return f"{dtype} {result.time_us:8.1f} µs {result.copy_ratio:5.2f} {result.verdict:9}"
+
+
 def main() -> None:
-    shrink = 64 if "--small" in sys.argv else 1
+    shrink, measure = 64 if "--small" in sys.argv else 1, times_only if "--times-only" in sys.argv else checked
     print(f"{wb.device()}\nTime over that of a copy; the target is {TARGET}.")
     for name, (op, *shapes) in CASES.items():
-        results = [wb.check(op, shape=scaled(shapes, dtype, shrink), dtype=dtype) for dtype in ("float32", "float16")]
-        cells = (f"{r.dtype} {r.time_us:8.1f} µs {r.copy_ratio:5.2f} {r.verdict:9}" for r in results)
-        print(f"{name:32}", *cells)
+        print(f"{name:32}", *(measure(op, scaled(shapes, dtype, shrink), dtype) for dtype in ("float32", "float16")))
 
 
 if __name__ == "__main__":

@@ -145,7 +145,15 @@ def test_activation_names_and_defaults():
 
 
 def test_activations_with_other_parameters():
-    ops = ["tanh(a=1.7,b=-0.67)", "swish(a=1.702)", "swish(a=-0.1)", "elu(a=-3)", "linear(a=-1.3,b=3e38)"]
+    ops = [
+        "tanh(a=1.7,b=-0.67)",
+        "swish(a=1.702)",
+        "swish(a=-0.1)",
+        "swish(a=3e-37)",
+        "tanh(b=1e-45)",
+        "elu(a=-3)",
+        "linear(a=-1.3,b=3e38)",
+    ]
     assert_all(wb.sweep(ops, [(6, 200)], inputs=["wide", "special", "tiny"], progress=False), "accurate")
 
 

@@ -108,6 +108,11 @@ def test_tiles_of_a_plane_keep_the_extremes(device):
     assert_accurate(wb.Pool("max"), (1, 3, 42147), "float16", patterns=("spike", "special"))
 
 
+@pytest.mark.parametrize("op", [wb.Pool("average", 5, 1, 2), wb.LRN(7, 30.0, 2.0, 2.0, scaled=False)], ids=repr)
+def test_compensated_sums_keep_infinities_and_extremes(op):
+    assert_accurate(op, (2, 9, 16, 16), patterns=("masked", "special"))
+
+
 def test_half_sums_overflow_where_mixed_sums_do_not():
     x = np.full((1, 1, 100, 100), 30, "f2")
     assert wb.check(wb.Pool("average"), x, math="mixed").verdict == "accurate"

@@ -11,7 +11,7 @@ vec4 finite_shift(vec4 peak) { return mix(peak, vec4(0.0), equal(peak, vec4(ROW_
 
 vec4 shifted_logit(vec4 x, vec4 peak) {
 {% if careful and scaled %}
-    // `shrink` is 1/2 where beta is small, as x - peak may then overflow while the product does not.
+    // `shrink` is a power of two below 1 where beta is small, as x - peak may then overflow while the product does not.
     precise vec4 difference = x * shrink - finite_shift(peak) * shrink;
     return difference * stretch;
 {% elif scaled %}

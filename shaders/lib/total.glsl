@@ -30,25 +30,35 @@ Total term(vec4 x) {
     return terms;
 }
 
-void add(inout Total total, inout Total lost, Total terms) {
-{% for r in ranges %}
 {% if total.compensated %}
-    precise vec4 sum{{ r }} = total[{{ r }}] + terms[{{ r }}], error{{ r }} = terms[{{ r }}] - (sum{{ r }} - total[{{ r }}]);
-    total[{{ r }}] = sum{{ r }};
-    lost[{{ r }}] += error{{ r }};
-{% else %}
-    total[{{ r }}] = S(total[{{ r }}] + terms[{{ r }}]);
+// Hides a value from the optimiser. With `precise` instead, NVIDIA's compiler loses all but the last term of a column.
+uniform uint never_set;
+vec4 opaque(vec4 x) { return uintBitsToFloat(floatBitsToUint(x) ^ never_set); }
+
+// What rounding took from sum = total + term.
+vec4 rounding_of(vec4 total, vec4 term, out vec4 sum) {
+    sum = opaque(opaque(total) + term);
+    return opaque(term - opaque(sum - total));
+}
+
 {% endif %}
-{% endfor %}
+// Whole matrices are assigned: written one column at a time, these sums came out wrong on NVIDIA.
+void add(inout Total total, inout Total lost, Total terms) {
+{% if total.compensated %}
+    vec4 sum0, sum1 = vec4(0.0), sum2 = vec4(0.0);
+    lost += Total({% for r in range(3) %}{{ "rounding_of(total[%d], terms[%d], sum%d)" % (r, r, r) if r in ranges else "vec4(0.0)" }}{{ ", " if not loop.last }}{% endfor %});
+    total = Total(sum0, sum1, sum2);
+{% else %}
+    total = Total({% for r in range(3) %}{{ "S(total[%d] + terms[%d])" % (r, r) if r in ranges else "vec4(0.0)" }}{{ ", " if not loop.last }}{% endfor %});
+{% endif %}
 }
 {% endif %}
 
 // Gives back what rounding took from the sums.
+vec4 settled(vec4 sum, vec4 lost) { return sum + mix(vec4(0.0), lost, is_finite(lost)); }
+
 Total settled(Total total, Total lost) {
-{% for r in ranges if total.compensated %}
-    total[{{ r }}] = mix(total[{{ r }}], total[{{ r }}] + lost[{{ r }}], is_finite(lost[{{ r }}]));
-{% endfor %}
-    return total;
+    return {{ "Total(settled(total[0], lost[0]), settled(total[1], lost[1]), settled(total[2], lost[2]))" if total.compensated else "total" }};
 }
 
 // The sum that is in range, and the power of two by which its cells were divided.

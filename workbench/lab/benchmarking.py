@@ -35,6 +35,7 @@ DEFAULT_OPS = ("softmax", "log_softmax", "l2_normalize", "gelu", "dropout")
 _ROUNDS = 7
 _ROTATED_BYTES = 256 * 2**20  # several times the largest GPU cache, so that no run finds its data there
 _MOST_SETS = 32
+_JUDGED_ELEMENTS = 2**20
 _SAMPLE_BYTES = 2**31  # moved in a sample on a GPU, so that starting it costs next to nothing
 _MOST_RUNS = 256
 
@@ -71,6 +72,16 @@ def _line_up(
     return found
 
 
+def _peer_verdict(case: Case, inputs: Arrays, outputs: Arrays) -> str:
+    """A peer's output needs its full bounds, which are slow. So of a large one, only the leading rows are judged."""
+    shape = inputs[0].shape
+    if len(inputs) == 1 and shape and 0 not in case.op.row_axes(shape):
+        rows = -(-_JUDGED_ELEMENTS * shape[0] // inputs[0].size)
+        inputs, outputs = (tuple(array[:rows] for array in arrays) for arrays in (inputs, outputs))
+    math = "half" if case.dtype == "float16" else "highp"  # it may round each step to the tensor's dtype
+    return str(judge_outputs(case.op, inputs, outputs, math, foreign=True).columns["verdict"])
+
+
 def _race(case: Case, device: Device, peers: Sequence[str]) -> dict[str, Any]:
     case.require_feasible()
     inputs, _ = case.inputs()
@@ -88,17 +99,13 @@ def _race(case: Case, device: Device, peers: Sequence[str]) -> dict[str, Any]:
     limit_us = min(times["copy"], times.get("torch_copy", np.inf))
     rivals = [times[name] for name in PEERS if name in times]
 
-    def judged(name: str, math: str) -> dict[str, Any]:
-        return judge_outputs(case.op, inputs, field[name].outputs(), math, foreign=name != "ours").columns
-
-    own = judged("ours", case.math)
+    own = judge_outputs(case.op, inputs, field["ours"].outputs(), case.math, foreign=False).columns
     row = {name: case.describe()[name] for name in ("op", "params", "dims", "dtype", "math")}
     row |= {name: own[name] for name in ("verdict", "max_ulp")}
     row |= {"time_us": times["ours"], "time_spread": Timing.of(samples["ours"], "").spread, "limit_us": limit_us}
     row |= {"copy_ratio": times["ours"] / limit_us, "speedup": min(rivals, default=nan) / times["ours"]}
     for name in peers:
-        # A peer may round each step to the tensor's dtype.
-        verdict = judged(name, "half" if case.dtype == "float16" else "highp")["verdict"] if name in field else ""
+        verdict = _peer_verdict(case, inputs, field[name].outputs()) if name in field else ""
         row |= {f"{name}_us": times.get(name, nan), f"{name}_verdict": verdict}
     return row | {"copy_us": times["copy"], "timer": timer_name(device), **describe_device(device)}
 

@@ -1,6 +1,6 @@
 """Element-wise activations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -9,6 +9,7 @@ from pydantic import Field
 from workbench.core.bounds import Range
 from workbench.core.errors import ArgumentError, unknown
 from workbench.core.spec import Array
+from workbench.core.ulp import F32, Format
 from workbench.ops.activation_functions import ALIASES, FUNCTIONS
 from workbench.ops.base import Operator
 from workbench.ops.families import Elementwise
@@ -59,6 +60,13 @@ class Activation(Elementwise):
 
     def exact(self, x: Array) -> Array:
         return np.asarray(FUNCTIONS[self.name].exact(x, **self._parameters))
+
+    def other_references(self, storage: Format, *operands: Array) -> Iterator[Array]:
+        """A parameter is an F32 input too, so a subnormal one may count as zero."""
+        yield from super().other_references(storage, *operands)
+        flushed = {name: value * (abs(value) >= F32.tiny) for name, value in self._parameters.items()}
+        if flushed != self._parameters:
+            yield np.asarray(FUNCTIONS[self.name].exact(*operands, **flushed))
 
     def magnitude(self, x: Array) -> Array | None:
         if self.name != "linear":

@@ -140,7 +140,8 @@ class Softmax(Normalizer):
         uniforms: dict[str, Uniform] = {}
         if beta != 1:
             size = abs(beta) or 1.0  # beta = 0 zeroes the logits through `direction`
-            shrink = 0.5 if size < 1 else 1.0
+            # A tiny beta is scaled up, or its low bits would be subnormal and a GPU would flush them.
+            shrink = 2.0**-64 if size < 2.0**-64 else 0.5 if size < 1 else 1.0
             uniforms = {"direction": float(np.sign(beta)), "beta": size, "shrink": shrink, "stretch": size / shrink}
         functor = RowFunctor(
             "functors/softmax.glsl",

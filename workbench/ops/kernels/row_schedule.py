@@ -108,6 +108,7 @@ def subgroup_for(options: Options, local_size: int, lanes: int) -> int:
     """The subgroup size to reduce with, or 0 for the plain ES 3.1 path."""
     size = options.limits.subgroup_size
     allowed = options.target == "desktop" if options.schedule.subgroups is None else options.schedule.subgroups
+    allowed = allowed and options.math != "mediump"  # in such a shader NVIDIA's shuffles give wrong values
     return size if allowed and size and local_size % size == 0 and 1 < lanes <= size * size else 0
 
 
