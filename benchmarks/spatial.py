@@ -1,6 +1,7 @@
 """Times the memory-bound operators against a copy that moves as many bytes, and checks their outputs.
 
-Usage: python benchmarks/spatial.py [--small] [--times-only]. A case's largest tensor is about 100 MB; --small makes it 1/64 of that.
+Usage: python benchmarks/spatial.py [--small] [--times-only].
+A case's largest tensor is about 100 MB; --small makes it 1/64 of that.
 """
 
 import math

@@ -57,3 +57,20 @@ def test_ratios_zero_and_one():
     assert mask.all()
     assert not np.any(wb.run(wb.Dropout(1), x))
     assert not wb.run(wb.Dropout(1, forward=False), x, mask).any()
+
+
+def test_a_numpy_seed_keeps_every_bit():
+    assert wb.Dropout(seed=np.int64(2**53 + 1)).seed == 2**53 + 1
+    assert wb.Dropout(seed=np.uint64(2**64 - 1)).seed == 2**64 - 1
+
+
+def test_dropped_elements_are_zero_when_the_gain_overflows_f16():
+    y, mask = wb.run(wb.Dropout(0.99999), normal(4, "float16"), math="half")
+    assert not mask.any()
+    assert not y.any()
+
+
+def test_a_foreign_mask_may_be_boolean():
+    x = normal((8, 100))
+    y, mask = wb.run(wb.Dropout(0.1, seed=9), x)
+    assert wb.judge(wb.Dropout(0.1), x, output=(y, mask > 0)).verdict == "accurate"

@@ -65,7 +65,8 @@ def test_fused_and_unfused_in_one_table():
 def test_chains_are_validated_and_flattened():
     assert wb.fuse(wb.fuse(GELU, SOFTMAX), GELU) == wb.fuse(GELU, SOFTMAX, GELU)
     assert wb.fuse(GELU) == GELU
+    assert wb.fuse("gelu", SOFTMAX) == wb.fuse(GELU, SOFTMAX)
     assert not wb.fuse(GELU, wb.Softmax(3)).validate(wb.TensorSpec((2, 3)))
-    for stages in [(), (GELU, "softmax"), (GELU,) * 33, (GELU, wb.LayerNorm(statistics=True))]:
+    for stages in [(), (GELU, 3), (GELU,) * 33, (GELU, wb.LayerNorm(statistics=True))]:
         with pytest.raises(wb.ArgumentError):
             wb.fuse(*stages)

@@ -67,3 +67,7 @@ def test_a_long_row_with_whole_tiles_of_minus_infinity():
 def test_the_real_tensors():
     ops = ["softmax", "log_softmax", "gelu_tanh", "l2_normalize", "dropout"]
     assert_all(wb.sweep(ops, inputs=wb.real_tensors(), progress=False), "accurate")
+
+
+def test_padding_stays_out_when_beta_rounds_to_zero():
+    assert_right(wb.run(wb.Softmax(beta=1e-9), np.float16([1, 2, 3, 4, 5]), math="half"), [0.2] * 5)

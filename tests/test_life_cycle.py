@@ -123,3 +123,30 @@ def test_the_staged_softmax(op, dtype):
 def test_the_stages_show_where_an_error_enters():
     stages = wb.check_stages(wb.Softmax(), normal((4, 500), sigma=15), math="highp").set_index("stage")
     assert stages.index[stages.verdict != "accurate"].tolist() == ["tmp", "whole"]
+
+
+def test_timing_in_place_keeps_the_data():
+    x = normal(64)
+    tensor = wb.Tensor(x)
+    wb.configure("square", tensor, out=tensor).time()
+    assert np.array_equal(tensor, x)
+
+
+def test_a_result_survives_the_reuse_of_its_buffers_or_says_that_it_did_not(tmp_path):
+    x, y = normal(100), normal(100, seed=1)
+    result = wb.judge("relu", x, output=y)
+    x[:] = y[:] = 0
+    assert np.array_equal(np.load(result.save(tmp_path / "small") / "inputs.npz")["in0"], normal(100))
+    assert np.array_equal(result.output, normal(100, seed=1))
+    large = np.ones(2**21 + 1, "float32")
+    result = wb.judge("relu", large, output=large)
+    large[0] = 2
+    with pytest.raises(wb.WorkbenchError, match="changed after"):
+        result.save(tmp_path / "large")
+
+
+def test_an_export_never_replaces_an_input(tmp_path):
+    np.save(tmp_path / "x.npy", normal(4))
+    with pytest.raises(wb.ArgumentError, match="own name"):
+        wb.report(wb.table(wb.check("relu", shape=4)), tmp_path / "x.npy")
+    assert np.array_equal(np.load(tmp_path / "x.npy"), normal(4))

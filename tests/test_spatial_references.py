@@ -254,7 +254,8 @@ def test_the_judge_passes_the_textbook_and_catches_faults(op, shape, sound, faul
         assert result.ok, (pattern, result.reason)
     for pattern in ORDINARY[:3]:
         result = wb.judge(op, *cases[pattern], output=via_f16(sound)(*cases[pattern]), math="half")
-        assert result.ok, (pattern, result.reason)
+        squares_vanish = pattern == "tiny" and op.label in ("l2_pool", "rms_pool")  # in F16, which leaves zeros
+        assert result.ok != squares_vanish, (pattern, result.reason)
     for name, faulty in faults.items():
         assert not all(wb.judge(op, *inputs, output=faulty(*inputs)).ok for inputs in cases.values()), name
 

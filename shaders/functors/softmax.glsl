@@ -15,7 +15,8 @@ vec4 shifted_logit(vec4 x, vec4 peak) {
     precise vec4 difference = x * shrink - finite_shift(peak) * shrink;
     return difference * stretch;
 {% elif scaled %}
-    return R(R(x - finite_shift(peak)) * R(beta));
+    // Beta may round to 0 in F16, and padding must stay -inf all the same.
+    return mix(R(R(x - finite_shift(peak)) * R(beta)), x, equal(x, vec4(ROW_PADDING)));
 {% else %}
     return R(x - finite_shift(peak));
 {% endif %}

@@ -42,8 +42,8 @@ def parse_dtype(dtype: Any) -> str:
     name = _dtype_name(dtype)
     if name not in DTYPES:
         raise ArgumentError(
-            f"dtype {name} is not supported: use float16 or float32, for example x.astype('float32'). "
-            "Nothing is cast for you."
+            f"dtype {name} is not supported: use float16 or float32, as in array.astype('float32'). "
+            "Nothing is cast for you, not even a mask."
         )
     return name
 

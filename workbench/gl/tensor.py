@@ -49,5 +49,10 @@ class Tensor:
         with self.device:
             return download(self.buffer, self.spec)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ArgumentError("A tensor lives on the device, so reading it always makes a copy.")
+        return np.asarray(self.numpy(), dtype)
+
     def __repr__(self) -> str:
         return f"Tensor({self.spec} on {self.device.name})"

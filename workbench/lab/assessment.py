@@ -20,6 +20,8 @@ from workbench.ops.base import Operator
 # every temporary of every block would be paid for in page faults.
 np.empty(30 * 2**20, np.uint8)
 
+_FLUSHED = 2**30 * F32.tiny  # more than a sum can lose to flushed subnormals
+
 
 def _spread(values: Array, shape: Shape) -> Array:
     return values if np.shape(values) == shape else np.broadcast_to(values, shape)
@@ -80,7 +82,9 @@ class Assessment:
                 gap = np.minimum(gap, distance(output, other, self.storage))
                 ulps = gap / ulp
                 max_ulp = float(ulps.max())
-        return Measured(block, operands, output, reference, gap, ulp, ulps, reference_s, max_ulp, size)
+        return Measured(
+            block, operands, output, reference, gap, ulp, ulps, reference_s, max_ulp, size, magnitude is not None
+        )
 
     def _normal_size(self, reference: Array) -> Array | None:
         tiny, largest = self.storage.tiny, self.storage.largest
@@ -100,7 +104,8 @@ class Assessment:
             tally.max_ulp = float(found.ulps.max())
         if tally.max_ulp:
             tally.total_ulps = float(found.ulps.sum())
-        doubtful = tally.max_ulp > self.storage.accurate_ulps and self._tally_inaccurate(found, tally)
+        suspect = tally.max_ulp > self.storage.accurate_ulps or (found.cancels and self._useless(found).any())
+        doubtful = suspect and self._tally_inaccurate(found, tally)
         # Rows of accurate F32 elements cannot break an invariant; in F16, one ULP can be all that there is.
         if doubtful or not self.storage.may_flush:
             broken = self.op.broken_rows(found.reference, found.output, self._dtype)
@@ -184,11 +189,18 @@ class Assessment:
             return cleared
         return surely_permitted(factor_limits(op, x, op.peak(x), found.reference, found.output, inaccurate))
 
+    def _useless(self, found: Measured) -> Array:
+        """A limit that is taken at cancelling terms, or carried through a chain, can be as large as the output."""
+        far: Array = found.gap > CEILING * np.abs(found.reference) + _FLUSHED
+        if far.any():
+            far &= found.gap > self.storage.accurate_ulps * self.storage.ulp(found.reference)
+        return far & (found.gap > CEILING * self.op.scale(*found.operands)) if far.any() else far
+
     def _inaccurate_in(self, found: Measured) -> Array:
         inaccurate: Array = found.ulps > self.storage.accurate_ulps
         if (allowed := self.op.accurate_gap(self.storage, *found.operands)) is not None:
             inaccurate &= ~(found.gap <= allowed) | (found.gap == inf)
-        return inaccurate
+        return inaccurate | self._useless(found) if found.cancels or allowed is not None else inaccurate
 
     def _tally_inaccurate(self, found: Measured, tally: Tally) -> bool:
         """Returns whether the invariants still need checking."""

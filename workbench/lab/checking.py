@@ -7,7 +7,16 @@ from typing import Any
 from workbench.core.errors import ArgumentError
 from workbench.core.limits import require_memory
 from workbench.core.patterns import parse_pattern
-from workbench.core.spec import TensorSpec, as_numbers, as_tensor, one_or_tuple, parse_dtype, parse_math, parse_shapes
+from workbench.core.spec import (
+    Array,
+    TensorSpec,
+    as_numbers,
+    as_tensor,
+    one_or_tuple,
+    parse_dtype,
+    parse_math,
+    parse_shapes,
+)
 from workbench.gl import discovery
 from workbench.gl.runner import run_once
 from workbench.lab.case import Case, Given
@@ -21,6 +30,7 @@ from workbench.ops.base import Operator
 from workbench.ops.catalogue import parse_operator
 
 ARRAY_NAME = "array"  # the `input` column for arrays that came without a name
+_COPIED_BYTES = 8 * 2**20
 
 
 def parse_seed(seed: Any) -> int:
@@ -57,9 +67,14 @@ def run(
     return one_or_tuple(run_once(opened, plan, arrays))
 
 
+def _kept(array: Array) -> Array:
+    """A result outlives its call, and callers reuse their buffers. A large array is only watched, by its hash."""
+    return array.copy() if array.nbytes <= _COPIED_BYTES else array
+
+
 def _case_of_arrays(op: Operator, inputs: tuple[Any, ...], dtype: Any, name: str | None, **more: Any) -> Case:
     op.require_arity(len(inputs))
-    given = Given(tuple(map(as_tensor if dtype is None else as_numbers, inputs)))
+    given = Given(tuple(map(_kept, map(as_tensor if dtype is None else as_numbers, inputs))))
     if dtype is None:
         op.outputs(*map(TensorSpec.of, given.arrays))
     dtype = parse_dtype(given.arrays[0].dtype if dtype is None else dtype)
@@ -120,7 +135,7 @@ def check(
 def judge(
     op: Operator | str,
     *inputs: Any,
-    output: Any,
+    output: Any = None,
     math: str = "highp",
     dtype: Any = None,
     input: str | None = None,
@@ -131,8 +146,12 @@ def judge(
     `math` is what its kernel claims to compute in. `dtype` casts the inputs as the kernel saw them.
     `input` and `device` are labels for the table.
     """
+    if output is None:
+        raise ArgumentError("Name the output to judge, as in wb.judge(op, x, output=y).")
     case = _case_of_arrays(parse_operator(op), inputs, dtype, input, math=parse_math(math))
-    outputs = tuple(map(as_tensor, output if isinstance(output, tuple | list) else (output,)))
+    first, *others = map(as_numbers, output if isinstance(output, tuple | list) and output else (output,))
+    masks = (other.astype(case.dtype) if other.dtype == bool else other for other in others)  # as PyTorch gives them
+    outputs = tuple(_kept(as_tensor(array)) for array in (first, *masks))
     expected = case.op.outputs(*case.specs)
     if len(outputs) != len(expected):
         raise ArgumentError(

@@ -92,10 +92,15 @@ class Kernel:
             dispatcher.make_readable()
 
     def time(self) -> Timing:
-        """The warmed-up median and spread of repeated runs. In place, each run changes the data."""
-        with self.queueing() as work:
-            work()
-            return measure(self.device, work)
+        """The warmed-up median and spread of repeated runs. A tensor that is worked on in place gets its data back."""
+        overwritten = [(tensor, tensor.numpy()) for tensor in self.inputs if tensor in self.outputs]
+        try:
+            with self.queueing() as work:
+                work()
+                return measure(self.device, work)
+        finally:
+            for tensor, data in overwritten:
+                tensor.write(data)
 
     def __repr__(self) -> str:
         specs = ", ".join(str(tensor.spec) for tensor in self.inputs)

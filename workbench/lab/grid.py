@@ -82,7 +82,7 @@ class Grid:
             }
             if shapes is not None:
                 raise ArgumentError("Your own arrays keep their shapes, so leave shapes= out.")
-        elif hasattr(inputs, "shape"):
+        elif any(hasattr(each, "shape") for each in (inputs if isinstance(inputs, list | tuple) else [inputs])):
             raise ArgumentError("Give your own arrays by name, as in inputs={'logits': x}.")
         else:
             named = dict.fromkeys(parse_values("inputs", list(PATTERNS) if inputs is None else inputs, parse_pattern))

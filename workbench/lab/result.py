@@ -12,6 +12,7 @@ import numpy as np
 from workbench.core.blocks import Block, in_parallel
 from workbench.core.display import Displayable
 from workbench.core.errors import ArgumentError, WorkbenchError
+from workbench.core.hashing import hash_arrays
 from workbench.core.record import COLUMNS, Record
 from workbench.core.spec import Array, Arrays, one_or_tuple
 from workbench.lab.assessment import Assessment
@@ -52,12 +53,21 @@ class Result(Record, Displayable):
         """The row alone, without the arrays."""
         return Record(**self.as_row())
 
+    def require_unchanged(self) -> None:
+        """Large arrays of the caller's are shared with this result, not copied."""
+        given = self.case.given
+        if (given and hash_arrays(*given.arrays) != self.input_hash) or (
+            self.outputs and hash_arrays(*self.outputs) != self.output_hash
+        ):
+            raise WorkbenchError("The arrays of this result were changed after it was judged. Check the case again.")
+
     @cached_property
     def elements(self) -> Elements:
         """The error of every element beside both bounds. Computed on first use."""
         assessment = self.assessment
         if assessment is None:
             raise WorkbenchError(f"This case did not run, so it has no output: {self.reason}")
+        self.require_unchanged()
         op, storage = assessment.op, assessment.storage
         arrays = np.empty((4, *assessment.output.shape))
 

@@ -207,6 +207,7 @@ def shrink(result: Result, seconds: float = 8.0) -> Result:
     if not result.sources:
         cause = "was only judged, and there is no kernel to rerun" if result.outputs else f"never ran: {result.reason}"
         raise ArgumentError(f"This result cannot be shrunk. It {cause}")
+    result.require_unchanged()
     search, started, shader = _Search(result), time.monotonic(), result.case.shader
     phases = (
         [(search.shrink_shape, 0.45), (search.shrink_further, 0.85)] if not shader or shader.follows_the_case else []

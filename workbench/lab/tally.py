@@ -77,6 +77,7 @@ class Measured:
     reference_s: float
     max_ulp: float
     size: Array | None  # |reference|, if all of it is in the normal range: most special rules then do not apply
+    cancels: bool  # ULPs are taken at the terms of a sum, not at the reference
 
     def element(self, among: Array | None = None, why: str = "") -> Element:
         """The worst element, or the worst of those `among`."""

@@ -86,6 +86,10 @@ class BatchNormalization(PerChannel):
     def magnitude(self, x: Array, scale: Array, bias: Array, mean: Array, variance: Array) -> Array:
         return np.asarray((np.abs(x) + np.abs(mean)) * np.abs(self._gain(scale, variance)) + np.abs(bias))
 
+    def scale(self, x: Array, scale: Array, bias: Array, mean: Array, variance: Array) -> Array:
+        size = np.abs((x - mean) * self._gain(scale, variance))
+        return np.asarray(np.maximum(size, np.abs(scale)) + np.abs(bias))
+
     def formulas(self, x: Range, scale: Range, bias: Range, mean: Range, variance: Range) -> Sequence[Range]:
         deviation = (variance + f32(self.epsilon)).sqrt()
         gain = scale / deviation
@@ -117,6 +121,9 @@ class ChannelNormalize(PerChannel):
 
     def magnitude(self, x: Array, mean: Array, std: Array) -> Array:
         return np.asarray((np.abs(x) + np.abs(mean)) / np.abs(std))
+
+    def scale(self, x: Array, mean: Array, std: Array) -> Array:
+        return np.asarray(np.maximum(np.abs(self.exact(x, mean, std)), 1.0))
 
     def formulas(self, x: Range, mean: Range, std: Range) -> Sequence[Range]:
         return [(x - mean) / std, x / std - mean / std]

@@ -230,12 +230,10 @@ class Fused(Operator):
         )
 
 
-def fuse(*ops: Operator) -> Operator:
-    """One operator that applies `ops` in order, with no rounding between them."""
-    for op in ops:
-        if not isinstance(op, Operator):
-            raise ArgumentError(
-                f"fuse takes operators, as in wb.fuse(wb.Activation('gelu'), wb.Softmax()); got {op!r}."
-            )
+def fuse(*given: Operator | str) -> Operator:
+    """One operator that applies those given in order, with no rounding between them."""
+    from workbench.ops.catalogue import parse_operator  # which builds chains with this function
+
+    ops = map(parse_operator, given)
     stages = tuple(stage for op in ops for stage in (op.stages if isinstance(op, Fused) else (op,)))
     return stages[0] if len(stages) == 1 else Fused(stages)

@@ -22,7 +22,7 @@ def _finite_in_f32(value: float) -> float:
 def _not_a_bool(value: Any) -> Any:
     if isinstance(value, bool | np.bool_):
         raise ValueError("it must be a number")
-    return value
+    return value.item() if isinstance(value, np.integer) else value  # pydantic would take it through a float
 
 
 Real = Annotated[float, pydantic.BeforeValidator(_not_a_bool), pydantic.AfterValidator(_finite_in_f32)]

@@ -100,6 +100,17 @@ class Pool(Operator):
     def magnitude(self, stack: Array) -> Array | None:
         return stack[1] if self.mode == "average" else None
 
+    def scale(self, stack: Array) -> Array:
+        """An average of cells with random signs shrinks as they grow in number, and so must its ceiling."""
+        if self.mode == "max":
+            return super().scale(stack)
+        return np.asarray(np.maximum(np.abs(stack[0]), stack[1] / np.sqrt(stack[2])))
+
+    def underflow(self, computed_in: Format, *operands: Array) -> float:
+        if self.mode in ("max", "average"):
+            return computed_in.tiny
+        return float(np.sqrt(computed_in.tiny * (operands[0][2].max() if self.mode == "l2" else 1)))
+
     def accurate_gap(self, storage: Format, *operands: Array) -> Array | None:
         """GPUs flush each subnormal cell."""
         if not storage.may_flush or self.mode == "max":

@@ -36,7 +36,7 @@ class Unfused(Fused):
             stage.lower(pipeline, others, list(islice(masks, count)))
 
 
-def unfused(*ops: Operator) -> Operator:
+def unfused(*ops: Operator | str) -> Operator:
     """Like `fuse`, but with kernels of its own for each operator, as a runtime without fusion has."""
     chain = fuse(*ops)
     return Unfused(chain.stages) if isinstance(chain, Fused) else chain

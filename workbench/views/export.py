@@ -10,6 +10,7 @@ from workbench.views.tables import as_frame
 
 # Where a formula would start: in a cell, or after a semicolon, which is the separator in many locales.
 _FORMULA_START = re.compile(r"^(?=[\t\r\n])|(?:^|(?<=;))(?=\s*[-=+@\uff0d\uff1d\uff0b\uff20])")
+_OTHER_DATA = (".npy", ".npz", ".parquet", ".comp", ".glsl", ".toml", ".onnx", ".ipynb", ".bin", ".raw")
 
 
 def write_text(text: str, path: str | Path, encoding: str = "utf-8") -> Path:
@@ -18,6 +19,8 @@ def write_text(text: str, path: str | Path, encoding: str = "utf-8") -> Path:
         target = Path(path).expanduser()
     except TypeError:
         raise ArgumentError(f"path must name a file, and it is a {type(path).__name__}.") from None
+    if target.suffix.lower() in _OTHER_DATA:
+        raise ArgumentError(f"{target} is named like an input or a store's file. Give a report or table its own name.")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(text.encode(encoding, errors="replace"))

@@ -143,6 +143,7 @@ def save(result: Result, folder: str | Path) -> Path:
     folder = as_path(folder)
     if not result.inputs:
         raise ArgumentError(f"This case has no inputs to save: {result.reason}")
+    result.require_unchanged()
     files = {
         "inputs.npz": _npz({f"in{position}": array for position, array in enumerate(result.inputs)}),
         "expected.npz": _outputs(_expected(result)),
