@@ -79,10 +79,9 @@ def test_ten_thousand_runs_leave_memory_flat():
         gc.collect()
         return psutil.Process().memory_info().rss, len(device._programs)
 
-    memory, programs = churn(2400)
-    later_memory, later_programs = churn(10_000)
+    (first, programs), (second, _), (third, later_programs) = churn(2400), churn(5000), churn(5000)
     assert later_programs == programs
-    assert later_memory - memory < 4 * 2**20
+    assert min(second - first, third - second) < 2**20  # a leak grows in both; a driver may take one more chunk, once
 
 
 def test_staged_reads_give_the_same_bytes(monkeypatch):

@@ -74,3 +74,12 @@ def test_any_shape_axis_dtype_and_parameter_is_accurate(case):
     result = wb.check(op, **arguments)
     assert_accurate(result)
     assert np.shape(result.outputs[0]) == arguments["shape"]
+
+
+@pytest.mark.parametrize("shape", [(70, 10), (70, 18), (5, 203)])
+def test_mediump_rows_on_a_gpus_schedules(shape, monkeypatch):
+    monkeypatch.setattr(wb.device(), "target", "desktop")
+    result = wb.check(wb.Softmax(), shape=shape, dtype="float16", math="mediump")
+    assert result.ok, result.reason
+    assert "planes" not in result.sources[0]
+    assert "subgroupShuffle" not in result.sources[0]

@@ -31,7 +31,7 @@ Total term(vec4 x) {
 }
 
 {% if total.compensated %}
-// Hides a value from the optimiser. With `precise` instead, NVIDIA's compiler loses all but the last term of a column.
+// Hides a value from the optimiser, which would otherwise fold the rounding error to 0.
 uniform uint never_set;
 vec4 opaque(vec4 x) { return uintBitsToFloat(floatBitsToUint(x) ^ never_set); }
 

@@ -104,12 +104,20 @@ def _preferred(options: Options, wide: bool, outer: int, length: int, inner: int
     )
 
 
+def _passes_values(options: Options) -> bool:
+    """Whether shuffles, bundles and parking may be used. In a mediump shader, the first two are wrong on NVIDIA."""
+    return options.math != "mediump"
+
+
 def subgroup_for(options: Options, local_size: int, lanes: int) -> int:
     """The subgroup size to reduce with, or 0 for the plain ES 3.1 path."""
     size = options.limits.subgroup_size
     allowed = options.target == "desktop" if options.schedule.subgroups is None else options.schedule.subgroups
-    allowed = allowed and options.math != "mediump"  # in such a shader NVIDIA's shuffles give wrong values
-    return size if allowed and size and local_size % size == 0 and 1 < lanes <= size * size else 0
+    return (
+        size
+        if allowed and _passes_values(options) and size and local_size % size == 0 and 1 < lanes <= size * size
+        else 0
+    )
 
 
 def _bundled(options: Options, local_size: int, lanes: int, outer: int, length: int) -> RowLayout | None:
@@ -141,7 +149,7 @@ def choose_layout(options: Options, wide: bool, outer: int, length: int, inner: 
     across, scratch_bytes = inner > 1, local_size * (16 if inner > 1 else 8)
     lanes = math.gcd(setting("lanes", preferred.lanes), local_size) if scratch_bytes <= limits.shared_bytes else 1
     wants_bundles = setting("via_shared", preferred.via_shared) and not (across or asked.split)
-    if wants_bundles and (bundled := _bundled(options, local_size, lanes, outer, length)):
+    if wants_bundles and _passes_values(options) and (bundled := _bundled(options, local_size, lanes, outer, length)):
         return bundled
 
     unaligned, places = (inner if across else length) % 4 != 0, _places(length, inner)
@@ -156,7 +164,7 @@ def choose_layout(options: Options, wide: bool, outer: int, length: int, inner: 
         even = ceil_div(length, ceil_div(length, longest))
         tile_length = min(length, longest, even if across else ceil_div(even, 4) * 4)
         places = tile_length if across else ceil_div(tile_length, 4) + unaligned
-    else:
+    elif _passes_values(options):
         room = max(0, limits.shared_bytes - scratch_bytes) // (16 * local_size)
         parked = min(setting("parked", preferred.most_parked), room, ceil_div(places, lanes) - held)
     shortest = length - (ceil_div(length, tile_length) - 1) * tile_length
