@@ -20,6 +20,7 @@ LAYOUTS = {
     "parked and streamed": ("softmax", (3, 1001), "float32", "desktop", {"lanes": 32, "held": 1, "parked": 2}),
     "split": ("layer_norm(statistics=True)", (3, 1001), "float32", "mobile", {"split": True, "lanes": 16, "held": 1}),
     "split and combined": ("log_softmax", (3, 1001), "float32", "mobile", {"split": True, "lanes": 4, "held": 1}),
+    "peeled": ("dropout+l2_normalize", (523, 1003), "float16", "software", {}),
     "columns": ("l2_normalize(axis=1)", (3, 20, 8), "float32", "desktop", {"held": 2}),
     "odd columns, split": ("softmax(axis=0)+dropout", (301, 5), "float16", "mobile", {"held": 2}),
 }

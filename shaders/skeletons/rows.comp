@@ -54,6 +54,13 @@ vec4 fetch(Visit at, bool last_time) {
 void finish(Visit at, vec4 x, vec4 term, mat4 summary) {
     write_place(at.place, row_finish(x, term, summary), both(real, at.inside));
 }
+{% if streams %}
+
+void reread_and_finish(Visit at, Anchor anchor, mat4 summary) {
+    vec4 x = fetch(at, true);
+    finish(at, x, row_term(x, anchor, at.inside), summary);
+}
+{% endif %}
 {% endif %}
 
 // The first sweep, which finds the anchor.
@@ -134,12 +141,14 @@ void work_on_tile() {
 {% for i in range(held, kept) %}
     finish(at{{ i }}, {{ lot(i) }}, row_term({{ lot(i) }}, anchor, at{{ i }}.inside), summary);
 {% endfor %}
-{% if streams %}
-    {{ streamed }} {
-        Visit at = visit(place, false);
-        vec4 x = fetch(at, true);
-        finish(at, x, row_term(x, anchor, at.inside), summary);
-    }
+{% if peels %}
+    // A software driver runs both sides of every branch, so the masked stores of the two edges get their own loop.
+    uint last = place_count() - 1u;
+    for (uint place = 1u; place < last; ++place) reread_and_finish(visit(place, true), anchor, summary);
+    for (uint place = 0u; place <= last; place += max(last, 1u)) reread_and_finish(visit(place, false), anchor, summary);
+{% elif streams %}
+    {{ streamed }}
+        reread_and_finish(visit(place, false), anchor, summary);
 {% endif %}
 {% endif %}
 }

@@ -1,6 +1,7 @@
 """`workbench bench`."""
 
 import json as jsonlib
+from math import isnan
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -17,9 +18,10 @@ def _line(row: dict[str, Any]) -> str:
     peers = (
         f"  {name} {row[f'{name}_us']:,.1f} ({row[f'{name}_verdict']})" for name in PEERS if row.get(f"{name}_verdict")
     )
+    speedup = "-" if isnan(row["speedup"]) else f"{row['speedup']:.2f}"
     return (
         f"{row['op']:<21}{row['dims']:>13}  {row['dtype']:<8}{row['math']:<8}{row['verdict']:<10}"
-        f"{row['time_us']:>10,.1f}{row['limit_us']:>10,.1f}{row['copy_ratio']:>8.2f}{row['speedup']:>9.2f}{''.join(peers)}"
+        f"{row['time_us']:>10,.1f}{row['limit_us']:>10,.1f}{row['copy_ratio']:>8.2f}{speedup:>9}{''.join(peers)}"
     )
 
 

@@ -17,7 +17,7 @@ Block = tuple[slice | Array, ...]
 
 THREADS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 # Small blocks stay in cache. Many threads need larger ones, or they queue for the interpreter between numpy calls.
-BLOCK_ELEMENTS = 2**16 if THREADS <= 4 else 2**18
+BLOCK_ELEMENTS = 2**17 if THREADS <= 4 else 2**18
 
 T = TypeVar("T")
 R = TypeVar("R")

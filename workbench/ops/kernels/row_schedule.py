@@ -37,6 +37,7 @@ class RowLayout:
     solid: range  # the steps at which every lane is wholly inside its tile
     parked: int = 0
     streams: bool = False  # the tile is longer than what the lanes keep
+    peels: bool = False  # one lane streams the whole tile, and stores its two edges apart
     bundle: Bundle | None = None
 
     @property
@@ -186,4 +187,5 @@ def choose_layout(options: Options, wide: bool, outer: int, length: int, inner: 
         solid=range(unaligned and not across, solid_steps),
         parked=parked,
         streams=places > lanes * (held + parked),
+        peels=unaligned and not across and (lanes, held, parked) == (1, 0, 0) and outer * length >= 2**19,
     )
