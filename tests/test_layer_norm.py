@@ -59,3 +59,11 @@ def test_overflowing_squares_are_named():
     result = wb.check(wb.LayerNorm(), wb.real_tensors()["hidden"], normal(768), normal(768), dtype="f16", math="mixed")
     assert result.verdict == "wrong"
     assert "a square overflows F16 at 65504" in result.reason
+
+
+def test_small_elements_beside_a_huge_one_keep_their_digits():
+    x = np.float32([3e38] + [0.1234567] * 39_999)
+    result = wb.check(wb.RMSNorm(weight=False), x)
+    assert_accurate(result)
+    assert result.output[1] > np.finfo("float32").tiny
+    assert_accurate(wb.check(wb.RMSNorm(), np.float32([3e38, 1e-5, 1e-4]), np.float32([1, 100, -300])))

@@ -1,7 +1,7 @@
 """Layer norm and RMS norm, on the row skeleton."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from workbench.core.blocks import Block
 from workbench.core.bounds import Range, envelope
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape, wrap_axis
-from workbench.core.ulp import Format, flush_subnormals
+from workbench.core.ulp import Format
 from workbench.ops.base import Operator
 from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.stages import Operand, RowFunctor, Rows, Stage, declarations
@@ -69,11 +69,12 @@ class RMSNorm(Operator):
     def exact(self, x: Array, *others: Array) -> Array:
         return np.asarray(self._affine(self.normalised(x), others))
 
-    def other_references(self, storage: Format, *operands: Array) -> Iterator[Array]:
-        """The normalised value is an F32 too, so it may be flushed before a weight scales it up."""
-        yield from super().other_references(storage, *operands)
-        if storage.may_flush and self.weight:
-            yield self._affine(flush_subnormals(self.normalised(operands[0])), operands[1:])
+    def accurate_gap(self, storage: Format, *operands: Array) -> Array | None:
+        """The normalised value is an F32 too. Where it is subnormal it may be flushed before a weight scales it up."""
+        if not (storage.may_flush and self.weight):
+            return None
+        normalised = np.abs(self.normalised(operands[0]))
+        return np.asarray(storage.tiny * np.abs(operands[1]) * (normalised < storage.tiny))
 
     def scale(self, x: Array, *others: Array) -> Array:
         size = np.maximum(np.abs(self.normalised(x)), 1)
