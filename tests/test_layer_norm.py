@@ -62,7 +62,7 @@ def test_overflowing_squares_are_named():
 
 
 def test_small_elements_beside_a_huge_one_keep_their_digits():
-    x = np.float32([3e38] + [0.1234567] * 39_999)
+    x = np.float32([3e38] + [0.0123457] * 999_999)
     result = wb.check(wb.RMSNorm(weight=False), x)
     assert_accurate(result)
     assert result.output[1] > np.finfo("float32").tiny

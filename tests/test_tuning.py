@@ -76,3 +76,10 @@ def test_bench_times_and_checks_ours_the_copy_and_numpy(capsys):
         assert row["speedup"] == pytest.approx(row["numpy_us"] / row["time_us"])
     assert main(["bench", "--peers", "tensorflow"]) == 2
     assert "Unknown peer" in capsys.readouterr().err
+
+
+def test_bench_gives_a_table():
+    table = wb.bench("gelu+softmax", [(8, 100)], "f16", ["careful", "highp"], peers=[])
+    assert table.math.tolist() == ["careful", "highp"]
+    assert (table.limit_us > 0).all()
+    assert table.speedup.isna().all()

@@ -33,9 +33,9 @@ Settings = dict[str, Any]
 Space = Mapping[str, Sequence[Any]]
 
 _SCHEDULES: Space = {
-    "lanes": (1, 4, 16, 32, 64, 128, 256, 1024),
     "local_size": (16, 32, 64, 128, 256, 512, 1024),
     "held": (0, 1, 2, 4, 8, 16),
+    "lanes": (1, 4, 16, 32, 64, 128, 256, 1024),
     "split": (False, True),
     "via_shared": (False, True),
     "subgroups": (False, True),
