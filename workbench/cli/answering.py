@@ -1,16 +1,10 @@
 """Prints one result, for people or for programs."""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from workbench.cli.outcome import exit_code
 from workbench.lab.result import Result
 from workbench.views.reproducer import as_json
-
-Switch = Annotated[bool, Parameter(negative=())]
-Repeated = Annotated[list[str] | None, Parameter(json_list=False, negative=())]
 
 
 def answer(result: Result, json: bool, save: Path | None) -> int:

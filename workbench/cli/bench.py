@@ -2,11 +2,9 @@
 
 import json as jsonlib
 from math import isnan
-from typing import Annotated, Any
+from typing import Any
 
-from cyclopts import Parameter
-
-from workbench.cli.flags import Several, split_commas
+from workbench.cli.flags import Several, Switch, split_commas
 from workbench.cli.outcome import exit_code
 from workbench.gl import discovery
 from workbench.lab.benchmarking import PEERS, bench_rows
@@ -32,7 +30,7 @@ def bench(
     math: Several = None,
     peers: Several = None,
     device: str | None = None,
-    json: Annotated[bool, Parameter(negative=())] = False,
+    json: Switch = False,
 ) -> int:
     """Time the kernels beside the copy limit and the installed peers, interleaved, and check each output.
 

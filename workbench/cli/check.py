@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from workbench.cli.answering import Repeated, Switch, answer
+from workbench.cli.answering import answer
+from workbench.cli.flags import Repeated, Switch
 from workbench.cli.shader_settings import pairs, shader_from
 from workbench.cli.tensors import read_tensors
 from workbench.core.errors import ArgumentError

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from workbench.cli.answering import Repeated
+from workbench.cli.flags import Repeated
 from workbench.cli.outcome import exit_code
 from workbench.cli.shader_settings import pairs, shader_from
 from workbench.lab import exhaustion

@@ -1,9 +1,11 @@
-"""Flags that take several values."""
+"""The kinds of flag that the commands share."""
 
 from typing import Annotated
 
 from cyclopts import Parameter
 
+Switch = Annotated[bool, Parameter(negative=())]
+Repeated = Annotated[list[str] | None, Parameter(json_list=False, negative=())]
 Several = Annotated[list[str] | None, Parameter(consume_multiple=True, json_list=False, negative=())]
 
 

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from workbench.cli.answering import Switch, answer
+from workbench.cli.answering import answer
+from workbench.cli.flags import Switch
 from workbench.cli.tensors import is_numpy_file, output_names, read_tensors
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, TensorSpec, parse_dtype, parse_shapes

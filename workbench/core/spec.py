@@ -86,6 +86,10 @@ def format_shapes(*shapes: Shape) -> str:
     return "; ".join("x".join(map(str, shape)) or "scalar" for shape in shapes)
 
 
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
 def wrap_axis(axis: int, shape: Shape) -> int:
     rank = len(shape)
     if not -rank <= axis < rank:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from workbench.core.plan import Plan
-from workbench.core.spec import Array, Arrays, TensorSpec
+from workbench.core.spec import Array, Arrays, TensorSpec, ceil_div
 from workbench.gl.dispatch import Buffers, download, upload
 from workbench.gl.pool import GUARD_BYTES
 
@@ -43,7 +43,7 @@ def _bits(array: Array) -> Array:
 
 def _guard_start(spec: TensorSpec) -> int:
     """The other half of the last word of an odd F16 tensor is padding, which a kernel may write."""
-    return -(-spec.nbytes // 4) * 4
+    return ceil_div(spec.nbytes, 4) * 4
 
 
 def _word_in(buffer: str, plan: Plan, word: int) -> int:

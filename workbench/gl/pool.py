@@ -3,6 +3,7 @@
 import moderngl
 
 from workbench.core.errors import DeviceError
+from workbench.core.spec import ceil_div
 
 GUARD_BYTES = 4096  # follows the data of every buffer; also lets kernels load whole vectors at the end
 _KEPT_BYTES = 512 * 2**20
@@ -13,7 +14,7 @@ def capacity_for(nbytes: int) -> int:
     """Room for the data and its guard zone, rounded up by at most an eighth so that near sizes share buffers."""
     needed = nbytes + GUARD_BYTES
     step = 1 << max(12, needed.bit_length() - 4)
-    return -(-needed // step) * step
+    return ceil_div(needed, step) * step
 
 
 class BufferPool:

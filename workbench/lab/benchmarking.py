@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.core.errors import ArgumentError, unknown
-from workbench.core.spec import Arrays
+from workbench.core.spec import Arrays, ceil_div
 from workbench.gl import discovery
 from workbench.gl.context import Device
 from workbench.gl.tensor import Tensor
@@ -50,11 +50,10 @@ def available_peers(device: Device) -> list[str]:
     return ["numpy"]
 
 
-def _line_up(
-    case: Case, inputs: Arrays, device: Device, peers: Sequence[str], moved_bytes: int
-) -> dict[str, Contender]:
-    sets = 1 if device.software else min(_MOST_SETS, -(-_ROTATED_BYTES // moved_bytes))
-    passes = 1 if device.software else -(-min(_MOST_RUNS, 2 + _SAMPLE_BYTES // moved_bytes) // sets)
+def _line_up(case: Case, inputs: Arrays, device: Device, peers: Sequence[str]) -> dict[str, Contender]:
+    moved_bytes = case.moved_bytes
+    sets = 1 if device.software else min(_MOST_SETS, ceil_div(_ROTATED_BYTES, moved_bytes))
+    passes = 1 if device.software else ceil_div(min(_MOST_RUNS, 2 + _SAMPLE_BYTES // moved_bytes), sets)
 
     def ours(op: Operator, arrays: Arrays, math: str) -> Contender:
         kernels = [configure(op, *(Tensor(array, device) for array in arrays), math=math) for _ in range(sets)]
@@ -85,10 +84,10 @@ def _peer_verdict(case: Case, inputs: Arrays, outputs: Arrays) -> str:
 def _race(case: Case, device: Device, peers: Sequence[str]) -> dict[str, Any]:
     case.require_feasible()
     inputs, _ = case.inputs()
-    if not (moved_bytes := case.moved_bytes):
+    if not case.moved_bytes:
         raise ArgumentError(f"Shape {case.dims} is empty, so there is nothing to time.")
     with np.errstate(all="ignore"):
-        field = _line_up(case, inputs, device, peers, moved_bytes)
+        field = _line_up(case, inputs, device, peers)
         samples: dict[str, list[float]] = {name: [] for name in field}
         for _ in range(_ROUNDS):
             with device:
@@ -100,7 +99,8 @@ def _race(case: Case, device: Device, peers: Sequence[str]) -> dict[str, Any]:
     rivals = [times[name] for name in PEERS if name in times]
 
     own = judge_outputs(case.op, inputs, field["ours"].outputs(), case.math, foreign=False).columns
-    row = {name: case.describe()[name] for name in ("op", "params", "dims", "dtype", "math")}
+    asked = case.describe()
+    row = {name: asked[name] for name in ("op", "params", "dims", "dtype", "math")}
     row |= {name: own[name] for name in ("verdict", "max_ulp")}
     row |= {"time_us": times["ours"], "time_spread": Timing.of(samples["ours"], "").spread, "limit_us": limit_us}
     row |= {"copy_ratio": times["ours"] / limit_us, "speedup": min(rivals, default=nan) / times["ours"]}

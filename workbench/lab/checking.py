@@ -42,6 +42,14 @@ def parse_seed(seed: Any) -> int:
     raise ArgumentError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
 
 
+def shader_for(op: Operator, shader: Any) -> Shader | None:
+    """The shader that was asked for, or else the one that a user's operator carries."""
+    if shader is not None and not isinstance(shader, Shader):
+        raise ArgumentError(f"shader must be a wb.Shader, as in wb.Shader('kernel.comp', ...), not {shader!r}.")
+    chosen: Shader | None = shader or op.shader
+    return chosen
+
+
 def math_for(math: str | None, shader: Shader | None) -> str:
     """The mode that was asked for, or else what the shader declares, or else the default."""
     if math is not None:
@@ -93,9 +101,7 @@ def make_case(
 ) -> Case:
     """The case that these arguments of `check` ask for."""
     op = parse_operator(op)
-    if shader is not None and not isinstance(shader, Shader):
-        raise ArgumentError(f"shader must be a wb.Shader, as in wb.Shader('softmax.comp', ...), not {shader!r}.")
-    shader = shader or op.shader
+    shader = shader_for(op, shader)
     shared: dict[str, Any] = {"math": math_for(math, shader), "shader": shader, "seed": parse_seed(seed)}
     if bool(inputs) == (shape is not None):
         raise ArgumentError(

@@ -10,13 +10,13 @@ from typing import Any
 from workbench.core.blocks import BLOCK_ELEMENTS, in_parallel
 from workbench.core.errors import ArgumentError
 from workbench.core.plan import Binding, Pass, Plan, Template
-from workbench.core.spec import Array, Shape, TensorSpec, parse_dtype, parse_shape
+from workbench.core.spec import Array, Shape, TensorSpec, ceil_div, parse_dtype, parse_shape
 from workbench.gl import discovery
 from workbench.gl.context import Device
 from workbench.gl.runner import run_once
 from workbench.lab.assessment import Assessment
 from workbench.lab.case import BUILT_IN
-from workbench.lab.checking import math_for
+from workbench.lab.checking import math_for, shader_for
 from workbench.lab.diagnosis import explain_memory_fault
 from workbench.lab.exhaustion_report import Encoding, Exhaustion, Findings
 from workbench.lab.planning import built_in_plan, options_for
@@ -89,9 +89,9 @@ def _self_filling(plan: Plan, first: int) -> Plan:
     (spec,) = plan.inputs
     fill = Pass(
         Template("probes/every_input.comp"),
-        (-(-spec.size // _FILLED_BY_GROUP), 1, 1),
+        (ceil_div(spec.size, _FILLED_BY_GROUP), 1, 1),
         (Binding(0, "in0"), Binding(1, "out0")),
-        {"first": first, "quads": -(-spec.size // 4)},
+        {"first": first, "quads": ceil_div(spec.size, 4)},
     )
     return replace(plan, inputs=(), passes=(fill, *plan.passes), temporaries={"in0": spec, **plan.temporaries})
 
@@ -140,9 +140,7 @@ def exhaustive(
 
     started, op = time.perf_counter(), parse_operator(op)
     _require_activation(op)
-    if shader is not None and not isinstance(shader, Shader):
-        raise ArgumentError(f"shader must be a wb.Shader, as in wb.Shader('gelu.comp', ...), not {shader!r}.")
-    shader = shader or op.shader
+    shader = shader_for(op, shader)
     encoding = Encoding(parse_dtype(dtype or (shader and shader.dtype) or "float16"))
     covered = encoding.everything if between is None else encoding.between(*_parse_between(between))
     if not (count := sum(map(len, covered))):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.core.errors import ArgumentError, unknown
-from workbench.core.spec import Array, Shape, TensorSpec, cast
+from workbench.core.spec import Array, Shape, TensorSpec, cast, ceil_div
 from workbench.gl.poison import Padding
 
 _KINDS = ("contiguous", "flat", "rows", "phwc4", "nc4hw4")
@@ -63,7 +63,7 @@ class Layout:
         if self.multiple == 1:
             return shape
         shape, axis = self._unpadded(shape)
-        return (*shape[:axis], -(-shape[axis] // self.multiple) * self.multiple, *shape[axis + 1 :])
+        return (*shape[:axis], ceil_div(shape[axis], self.multiple) * self.multiple, *shape[axis + 1 :])
 
     def stored(self, spec: TensorSpec) -> TensorSpec:
         return TensorSpec(self.padded(spec.shape), spec.dtype)

@@ -6,7 +6,7 @@ from typing import Any
 from workbench.core.errors import unknown
 from workbench.core.hashing import hash_text
 from workbench.core.plan import TARGETS, Plan
-from workbench.core.spec import Specs, TensorSpec, parse_math
+from workbench.core.spec import Specs, TensorSpec, ceil_div, parse_math
 from workbench.gl.context import Device
 from workbench.gl.templates import sources
 from workbench.ops.base import Operator
@@ -29,7 +29,7 @@ def built_in_plan(op: Operator, specs: Specs, options: Options) -> Plan:
 
 def copy_spec(moved_bytes: int) -> TensorSpec:
     """The tensor whose copy reads and writes `moved_bytes` in all."""
-    return TensorSpec(-(-moved_bytes // 32) * 4, "float32")
+    return TensorSpec(ceil_div(moved_bytes, 32) * 4, "float32")
 
 
 def copy_plan(device: Device, moved_bytes: int) -> Plan:

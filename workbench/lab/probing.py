@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.core.plan import Binding, Limits, Pass, Plan, Template
-from workbench.core.spec import Array, TensorSpec, cast
+from workbench.core.spec import Array, TensorSpec, cast, ceil_div
 from workbench.core.ulp import F16, F32
 from workbench.gl import discovery
 from workbench.gl.context import Device
@@ -40,7 +40,7 @@ def _run(device: Device, program: Template, *operands: Any) -> Array:
     packed = np.zeros((len(columns[0]), 4), np.float32)
     packed[:, : len(columns)] = np.column_stack(columns)
     count = len(packed)
-    step = Pass(program, (-(-count // 64), 1, 1), (Binding(0, "in0"), Binding(1, "out0")), {"count": count})
+    step = Pass(program, (ceil_div(count, 64), 1, 1), (Binding(0, "in0"), Binding(1, "out0")), {"count": count})
     return run_once(device, Plan((TensorSpec.of(packed),), (TensorSpec(count),), (step,)), (packed,))[0]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from workbench.core.errors import ArgumentError, unknown
 from workbench.core.plan import Binding, Plan
+from workbench.core.spec import ceil_div
 from workbench.gl.interface import Interface
 from workbench.lab.glsl import Declarations
 from workbench.ops.base import Operator
@@ -105,7 +106,7 @@ class Linker:
             # The guard zone that follows a buffer must not count in `.length()`.
             exact = any(map(self._declared.asks_length_of, blocks))
             nbytes = self._plan.buffers[buffer].nbytes
-            bindings.append(Binding(point, buffer, size=-(-nbytes // 4) * 4 if exact and nbytes else None))
+            bindings.append(Binding(point, buffer, size=ceil_div(nbytes, 4) * 4 if exact and nbytes else None))
         return tuple(bindings)
 
     def writable(self, bindings: Iterable[Binding]) -> set[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from workbench.core.errors import ArgumentError
 from workbench.core.hashing import hash_arrays, hash_text
 from workbench.core.plan import Binding, Pass, Plan, Source
-from workbench.core.spec import Array, Arrays, Specs, TensorSpec
+from workbench.core.spec import Array, Arrays, Specs, TensorSpec, ceil_div
 from workbench.gl.interface import Interface
 from workbench.gl.poison import MemoryFault, Paddings
 from workbench.gl.runner import Outcome
@@ -85,8 +85,8 @@ class ShaderPlan(Plan):
 def _copy(plan: Plan, source: str, target: str) -> Pass:
     if (spec := plan.buffers[source]).nbytes != plan.buffers[target].nbytes:
         raise ArgumentError(f"An input of {spec} and an output of {plan.buffers[target]} cannot share a binding.")
-    words = -(-spec.nbytes // 4)
-    groups = min(_COPY_GROUPS, -(-words // _COPY_GROUP))
+    words = ceil_div(spec.nbytes, 4)
+    groups = min(_COPY_GROUPS, ceil_div(words, _COPY_GROUP))
     return Pass(_COPY, (groups, 1, 1), (Binding(0, source), Binding(1, target)), {"words": words})
 
 

@@ -9,10 +9,9 @@ from pydantic import Field
 
 from workbench.core.blocks import Block, positions
 from workbench.core.errors import ArgumentError
-from workbench.core.spec import Array, Arrays, Shape
+from workbench.core.spec import Array, Arrays, Shape, ceil_div
 from workbench.ops.base import Operator
 from workbench.ops.kernels.factors import Matrices, Patches
-from workbench.ops.kernels.kernel import ceil_div
 from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.product import Product
 from workbench.ops.kernels.stages import Operand

@@ -12,7 +12,7 @@ from workbench.core.blocks import BLOCK_ELEMENTS, in_parallel
 from workbench.core.bounds import Range, where
 from workbench.core.errors import ArgumentError
 from workbench.core.philox import philox, seed_key
-from workbench.core.spec import Array, Arrays, Shape
+from workbench.core.spec import Array, Arrays, Shape, ceil_div
 from workbench.ops.base import Operator
 from workbench.ops.families import Elementwise
 from workbench.ops.kernels.pipeline import Pipeline
@@ -77,7 +77,7 @@ class Dropout(Elementwise):
         if not self.forward:
             return ()
         size = math.prod(shape)
-        kept = np.empty((-(-size // 4), 4), bool)
+        kept = np.empty((ceil_div(size, 4), 4), bool)
 
         def fill(first: int) -> None:
             counters = np.arange(first, min(len(kept), first + BLOCK_ELEMENTS // 2))

@@ -199,9 +199,13 @@ class Fused(Operator):
     def works_in_place(self) -> bool:
         return self.stages[0].works_in_place
 
+    def before_stage(self, pipeline: Pipeline) -> None:
+        """Nothing: the stage joins the pending kernel if it can."""
+
     def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
         masks = iter(side_outputs)
         for stage, others in self._with_inputs(operands):
+            self.before_stage(pipeline)
             count = len(stage.output_shapes(pipeline.shape, *(other.spec.shape for other in others))) - 1
             stage.lower(pipeline, others, list(islice(masks, count)))
 

@@ -57,7 +57,6 @@ class L2Normalize(Normalizer):
 
     def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
         uniforms = {"epsilon": f32(self.epsilon), "least_norm": math.sqrt(f32(self.epsilon))}
-        # Squares of F16 values always fit F32, so they need no scaling.
-        scaled = pipeline.options.math == "careful" and not pipeline.holds_plain_f16
+        scaled = pipeline.squares_need_scaling
         functor = RowFunctor("functors/l2_normalize.glsl", scaled, scaled, uniforms=declarations(uniforms))
         pipeline.rows(Rows(functor, self.axes_in(pipeline.shape), uniforms))

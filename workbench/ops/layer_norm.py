@@ -103,8 +103,7 @@ class RMSNorm(Operator):
         axes = range(self.row_axes(pipeline.shape)[0], len(pipeline.shape))
         uniforms = {"epsilon": f32(self.epsilon), "root_epsilon": math.sqrt(f32(self.epsilon))}
         uniforms["row_length"] = float(math.prod(pipeline.shape[axes.start :]))
-        # Squares of F16 values always fit F32, so they need no scaling.
-        scaled = pipeline.options.math == "careful" and not pipeline.holds_plain_f16
+        scaled = pipeline.squares_need_scaling
         functor = RowFunctor(
             f"functors/{self.kind}.glsl",
             peaked=scaled,

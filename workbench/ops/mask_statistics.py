@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from workbench.core.spec import Array
+from workbench.core.spec import Array, ceil_div
 
 FALSE_ALARM = 0.9e-6
 _FAMILIES = 5  # keep rate, usual lags, the strongest lag, lines and stretches, equal rows
@@ -30,7 +30,7 @@ def _agreement(kept: Array, known: Array, lag: int) -> list[tuple[int, int]]:
     """How many pairs `lag` apart agree, of how many, in two halves. In each, no element is in two pairs."""
     agree, pairs = np.zeros(2, np.int64), np.zeros(2, np.int64)
     step = min(kept.size, 2 * lag * max(1, _AT_ONCE // (2 * lag)))
-    in_first_half = np.tile(np.repeat([True, False], lag), -(-step // (2 * lag)))
+    in_first_half = np.tile(np.repeat([True, False], lag), ceil_div(step, 2 * lag))
     for start in range(0, kept.size - lag, step):
         stop = min(start + step, kept.size - lag)
         counted = known[start:stop] & known[start + lag : stop + lag]

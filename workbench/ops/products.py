@@ -10,7 +10,7 @@ import numpy as np
 from workbench.core.blocks import BLOCK_ELEMENTS, Block
 from workbench.core.bounds import Range
 from workbench.core.errors import ArgumentError
-from workbench.core.spec import Array, Shape
+from workbench.core.spec import Array, Shape, ceil_div
 from workbench.core.ulp import Format
 from workbench.ops.base import Operator
 from workbench.ops.kernels.product_schedule import MOST_TERMS
@@ -128,7 +128,7 @@ def balanced_blocks(
         if not shares:
             break
         axis = max(shares, key=shares.__getitem__)
-        steps[axis] = -(-steps[axis] // 2)
+        steps[axis] = ceil_div(steps[axis], 2)
     cuts = [[slice(i, min(n, i + step)) for i in range(0, n, step)] for n, step in zip(shape, steps, strict=True)]
     return list(itertools.product(*cuts))
 

@@ -1,7 +1,6 @@
 """The mathematics of each kernel of the staged softmax, so that the judge can check them one by one."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -23,9 +22,6 @@ class _Stage(Operator):
     @property
     def label(self) -> str:
         return self.softmax.label
-
-    def to_dict(self) -> dict[str, Any]:
-        return self.softmax.to_dict() | {"stage": type(self).__name__}
 
     def output_shapes(self, *shapes: Shape) -> tuple[Shape, ...]:
         return shapes[:1]

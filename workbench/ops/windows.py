@@ -10,7 +10,7 @@ from pydantic import Field
 
 from workbench.core.blocks import Block, cut
 from workbench.core.errors import ArgumentError
-from workbench.core.spec import Array, Shape
+from workbench.core.spec import Array, Shape, ceil_div
 from workbench.ops.parameters import Whole
 
 T = TypeVar("T")
@@ -95,7 +95,7 @@ def slides(
             before = (total + (padding == "same_lower")) // 2
             after = total - before
         room = before + length + after - extent
-        count = (-(-room // step) if ceil_mode else room // step) + 1
+        count = (ceil_div(room, step) if ceil_mode else room // step) + 1
         if ceil_mode and (count - 1) * step >= before + length:
             count -= 1
         if count < 1:

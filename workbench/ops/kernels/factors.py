@@ -9,8 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from workbench.core.spec import Shape
-from workbench.ops.kernels.kernel import ceil_div
+from workbench.core.spec import Shape, ceil_div
 from workbench.ops.kernels.stages import Operand, describe_broadcast
 from workbench.ops.windows import Slide
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.core.plan import Pass
-from workbench.core.spec import Shape
+from workbench.core.spec import Shape, ceil_div
 from workbench.ops.kernels.gather_schedule import Axis, Rule, choose_layout
-from workbench.ops.kernels.kernel import Access, Box, Kernel, ceil_div
+from workbench.ops.kernels.kernel import Access, Box, Kernel
 from workbench.ops.kernels.stages import Operand, Uniform, declarations
 from workbench.ops.ramps import Ramp
 from workbench.ops.windows import Slide

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.ops.kernels.kernel import Box, Kernel, ceil_div
+from workbench.core.spec import ceil_div
+from workbench.ops.kernels.kernel import Box, Kernel
 from workbench.ops.ramps import Ramp
 from workbench.ops.windows import Slide
 

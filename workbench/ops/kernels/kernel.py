@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.core.errors import DeviceError
 from workbench.core.plan import Binding, Pass, Template
-from workbench.core.spec import Shape
+from workbench.core.spec import Shape, ceil_div
 from workbench.ops.kernels.options import Options
 from workbench.ops.kernels.stages import Operand, Stage, describe_broadcast, describe_call, read_expression
 
@@ -45,10 +45,6 @@ class Access:
         return Binding(
             point, self.operand.name, offset, max(16, ceil_div(elements.stop * spec.itemsize, 16) * 16 - offset)
         )
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def next_power_of_two(n: int) -> int:

@@ -1,7 +1,8 @@
 """Passes of the element-wise skeleton."""
 
 from workbench.core.plan import Pass
-from workbench.ops.kernels.kernel import Box, Kernel, ceil_div, halves
+from workbench.core.spec import ceil_div
+from workbench.ops.kernels.kernel import Box, Kernel, halves
 
 _SOFTWARE_ROUNDS = 64  # a software driver pays for each invocation that it starts, so each does more
 

@@ -38,9 +38,10 @@ class Pipeline:
         self._blocks = 2  # storage blocks that the pending kernel binds
 
     @property
-    def holds_plain_f16(self) -> bool:
-        """Whether the value is still an F16 tensor as it was stored, with F16's narrow range."""
-        return self._is_stored and not self.wide and not self._passes
+    def squares_need_scaling(self) -> bool:
+        """Whether `careful` must guard squares of the value. Those of an F16 tensor as it was stored always fit F32."""
+        plain_f16 = self._is_stored and not self.wide and not self._passes
+        return self.options.math == "careful" and not plain_f16
 
     @property
     def _is_stored(self) -> bool:

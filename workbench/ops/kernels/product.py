@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from workbench.core.plan import Pass
-from workbench.core.spec import Shape, TensorSpec
+from workbench.core.spec import Shape, TensorSpec, ceil_div
 from workbench.ops.kernels.factors import Factor, Matrices, Sizes, on_quads
-from workbench.ops.kernels.kernel import Access, Box, Kernel, ceil_div, halves
+from workbench.ops.kernels.kernel import Access, Box, Kernel, halves
 from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.product_schedule import SMALL_WORK, Tiling, choose_tiling, slab_length
 from workbench.ops.kernels.stages import Operand, glsl_type

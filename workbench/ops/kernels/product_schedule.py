@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
-from workbench.ops.kernels.kernel import ceil_div, next_power_of_two
+from workbench.core.spec import ceil_div
+from workbench.ops.kernels.kernel import next_power_of_two
 from workbench.ops.kernels.options import Options
 
 # llvmpipe stops an invocation after 65,535 trips through all of its loops. A slab takes at most 17 × 2,049 of them.

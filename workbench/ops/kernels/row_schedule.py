@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.ops.kernels.kernel import ceil_div, next_power_of_two
+from workbench.core.spec import ceil_div
+from workbench.ops.kernels.kernel import next_power_of_two
 from workbench.ops.kernels.options import Options
 
 _MOST_HELD = 8  # 32 values: more would spill from the 64 registers that a group of 1024 leaves each invocation

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from workbench.core.errors import ArgumentError
 from workbench.core.plan import Pass
-from workbench.core.spec import TensorSpec
-from workbench.ops.kernels.kernel import Access, Box, Kernel, ceil_div, halves, next_power_of_two
+from workbench.core.spec import TensorSpec, ceil_div
+from workbench.ops.kernels.kernel import Access, Box, Kernel, halves, next_power_of_two
 from workbench.ops.kernels.row_schedule import RowLayout, choose_layout, subgroup_for
 from workbench.ops.kernels.stages import Operand, Rows
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from workbench.core.errors import ArgumentError
 from workbench.core.plan import Pass
-from workbench.core.spec import TensorSpec
-from workbench.ops.kernels.kernel import Access, Kernel, ceil_div, next_power_of_two
+from workbench.core.spec import TensorSpec, ceil_div
+from workbench.ops.kernels.kernel import Access, Kernel, next_power_of_two
 from workbench.ops.kernels.stages import Operand, Rows
 
 _MOST_STEPS = 20_000  # under llvmpipe's loop cap, with room for the loops inside a step

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from workbench.core.plan import Pass
-from workbench.core.spec import TensorSpec
+from workbench.core.spec import TensorSpec, ceil_div
 from workbench.ops.kernels.gather import sized
-from workbench.ops.kernels.kernel import Access, Box, Kernel, ceil_div, halves, next_power_of_two
+from workbench.ops.kernels.kernel import Access, Box, Kernel, halves, next_power_of_two
 from workbench.ops.kernels.row_schedule import subgroup_for
 from workbench.ops.kernels.stages import Operand, RowFunctor, declarations
 
