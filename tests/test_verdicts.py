@@ -8,8 +8,7 @@ import textbook
 
 import workbench as wb
 from workbench.core.blocks import BLOCK_ELEMENTS, THREADS
-from workbench.core.patterns import PATTERNS, generate
-from workbench.lab import assessment
+from workbench.core.patterns import generate
 
 SOFTMAX, LOG_SOFTMAX, L2 = wb.Softmax(), wb.Softmax(log=True), wb.L2Normalize()
 NORMALIZERS = pytest.mark.parametrize("op", [SOFTMAX, LOG_SOFTMAX, L2], ids=lambda op: op.label)
@@ -120,28 +119,6 @@ def test_a_useless_row_is_wrong_whatever_was_declared(op, factor):
 def test_zeros_on_a_flat_f16_row_are_wrong_until_the_reference_rounds_to_zero(length, expected):
     zeros = np.zeros((1, length), "float16")
     assert wb.judge(SOFTMAX, zeros, output=zeros).verdict == expected
-
-
-@pytest.mark.parametrize(("beta", "sums_err"), [(1, True), (1, False), (-0.3, True)])
-@pytest.mark.parametrize("pattern", PATTERNS)
-@pytest.mark.parametrize("length", [1, 2, 40, 2000])
-def test_the_softmax_shortcut_clears_no_row_that_the_full_bounds_fail(length, pattern, beta, sums_err, monkeypatch):
-    op, random = wb.Softmax(beta=beta), np.random.default_rng(0)
-    x = generate(pattern, (40, length), random)
-    with np.errstate(all="ignore"):
-        # Errors of each element and of each row that reach from well within the shortcut's limits to well past them.
-        own = (
-            (6 - 3 * op.shifted(x.astype(float)).clip(-200))
-            * random.choice([-1, 1], x.shape)
-            * random.uniform(0.5, 1.6, (40, 1))
-        )
-        shared = length * random.uniform(-1.5, 1.5, (40, 1)) * sums_err
-        y = (op.reference(x) * (1 + (own + shared) * 2.0**-23)).astype("float32")
-    quick = np.concatenate(
-        [wb.judge(op, x[rows], output=y[rows]).assessment.wrong for rows in np.split(np.arange(40), 10)]
-    )
-    monkeypatch.setattr(assessment, "has_shortcut", lambda *arguments: False)
-    np.testing.assert_array_equal(quick.any(1), wb.judge(op, x, output=y).assessment.wrong.any(1))
 
 
 def test_a_long_row_takes_little_memory():

@@ -18,6 +18,9 @@ Block = tuple[slice | Array, ...]
 THREADS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 # Small blocks stay in cache. Many threads need larger ones, or they queue for the interpreter between numpy calls.
 BLOCK_ELEMENTS = 2**17 if THREADS <= 4 else 2**18
+# numpy copies a broadcast operand into its buffer whenever a row is shorter than that, which doubles the time.
+_BUFFER_ELEMENTS = 512
+_STRETCH = 64
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,6 +43,14 @@ def cut(shape: Shape, uncut_axes: Collection[int] = ()) -> list[Block]:
             room //= step
         pieces.append([slice(start, min(length, start + step)) for start in range(0, length, step)])
     return list(itertools.product(*reversed(pieces)))
+
+
+def cut_across(shape: Shape, axis: int) -> list[Block]:
+    """Blocks that tile `shape` and each span a good stretch of `axis`, so that what they sum along it is small."""
+    step = max(_STRETCH, BLOCK_ELEMENTS // math.prod(shape[axis + 1 :]))
+    stretches = (slice(start, min(shape[axis], start + step)) for start in range(0, shape[axis], step))
+    others = cut((*shape[:axis], min(step, shape[axis]), *shape[axis + 1 :]), (axis,))
+    return [(*block[:axis], stretch, *block[axis + 1 :]) for stretch in stretches for block in others]
 
 
 def take(array: Array, block: Block) -> Array:
@@ -69,7 +80,8 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`work` on each item, in order. Floating-point warnings are off: NaN and infinity are data here."""
 
     def quietly(item: T) -> R:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):  # which also restores the buffer size
+            np.setbufsize(_BUFFER_ELEMENTS)
             return work(item)
 
     if len(items) < 2 or THREADS < 2:

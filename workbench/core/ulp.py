@@ -44,28 +44,39 @@ F32 = Format(eps=2.0**-23, tiny=2.0**-126, largest=float(np.finfo("f4").max), ac
 FORMATS = {"float16": F16, "float32": F32}
 
 
-def distance(output: Array, reference: Array, storage: Format, all_normal: bool = False) -> Array:
-    """|output - reference|, with the rules for infinity, NaN and flushed subnormals. Never NaN.
+def distance(output: Array, reference: Array, storage: Format) -> Array:
+    """|output - reference|, with the rules for infinity, NaN and flushed subnormals. Never NaN."""
+    gap: Array = np.abs(output - reference)
+    settle(gap, output, reference, storage, bool(gap.max() < np.inf))
+    return gap
 
-    `all_normal` promises that every reference is a normal number of `storage`, and saves looking.
+
+def settle(gap: Array, output: Array, reference: Array, storage: Format, finite: bool) -> bool:
+    """Applies the rules of `distance` to the plain `gap`, in place.
+
+    Returns whether a zero may stand where the reference is a normal F32.
     """
-    gap: Array = output - reference
-    np.abs(gap, out=gap)
-    largest = gap.max()
-    if largest == 0:
-        return gap
-    if storage.may_flush and not all_normal and (zero := output == 0).any():
-        zero &= gap < 2 * storage.tiny
-        gap -= gap.clip(0, storage.tiny) * zero
-    if not np.isfinite(largest):
+    lost = not storage.may_flush
+    if storage.may_flush and (zero := output == 0).any():
+        # A zero stands for every value below the normal range.
+        below = zero & (gap < storage.tiny)
+        if lost := bool((above := zero > below).any()):
+            gap[above & (gap < 2 * storage.tiny)] -= storage.tiny
+        gap *= (~below).view(np.uint8)
+    if not finite:
         if (infinite := np.isinf(output)).any():
             # An infinity stands for every value that rounds to it.
             np.copyto(gap, (storage.overflow - reference * np.sign(output)).clip(0, np.inf), where=infinite)
         if (undefined := np.isnan(gap)).any():
             gap[undefined] = np.inf
             gap[np.isnan(output) & np.isnan(reference)] = 0
-    return gap
+    return lost
 
 
 def flush_subnormals(x: Array) -> Array:
     return np.where(np.abs(x) < F32.tiny, 0 * x, x)
+
+
+def has_subnormals(x: Array) -> bool:
+    small = (x < F32.tiny) & (x > -F32.tiny)
+    return bool(small.any() and (small & (x != 0)).any())

@@ -1,19 +1,19 @@
 """Measures an output against the reference, block by block, and finds the elements that are wrong."""
 
-import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import gcd, inf
+from math import inf
 
 import numpy as np
 
-from workbench.core.blocks import Block, as_float64, in_parallel, positions
+from workbench.core.blocks import Block, in_parallel, positions
 from workbench.core.bounds import CEILING, Arithmetic
-from workbench.core.spec import Array, Arrays, Shape
-from workbench.core.ulp import F32, FORMATS, distance
+from workbench.core.spec import Array, Arrays
+from workbench.core.ulp import F32, FORMATS
+from workbench.lab.measuring import Measured, measure, tally_sizes
 from workbench.lab.permission import Permission
-from workbench.lab.softmax_shortcut import factor_limits, has_shortcut, permitted_with_exact_sum, surely_permitted
-from workbench.lab.tally import Measured, Tally
+from workbench.lab.row_shortcut import Shortcut, shortened, surely_permitted
+from workbench.lab.tally import Tally
 from workbench.ops.base import Operator
 
 # glibc hands large blocks back to the system as they are freed, until it has seen a larger one go. Without this,
@@ -21,16 +21,6 @@ from workbench.ops.base import Operator
 np.empty(30 * 2**20, np.uint8)
 
 _FLUSHED = 2**30 * F32.tiny  # more than a sum can lose to flushed subnormals
-
-
-def _spread(values: Array, shape: Shape) -> Array:
-    return values if np.shape(values) == shape else np.broadcast_to(values, shape)
-
-
-def _sum_of_squares(values: Array) -> float:
-    """BLAS is quickest, but on long vectors it starts threads of its own."""
-    rows = values.ravel("K").reshape(-1, gcd(values.size, 4096))
-    return float(np.vecdot(rows, rows).sum() if rows.shape[1] >= 64 else np.einsum("ij,ij", rows, rows))
 
 
 @dataclass
@@ -50,10 +40,12 @@ class Assessment:
         self.storage = FORMATS[self._dtype]
         self._axes = self.op.row_axes(self.output.shape)
         self.output = np.atleast_1d(self.output)
+        self._shortened = shortened(self.op) if self.storage is Arithmetic.of(self.math).format is F32 else None
+        self._sums_err = False
         # Untouched pages of these cost no memory.
         self.inaccurate, self.wrong = np.zeros(self.output.shape, bool), np.zeros(self.output.shape, bool)
 
-    @property
+    @cached_property
     def blocks(self) -> list[Block]:
         return self.op.blocks(self.inputs, self.output.shape, self._axes)
 
@@ -64,36 +56,7 @@ class Assessment:
         return total
 
     def measure(self, block: Block) -> Measured:
-        started = time.perf_counter()
-        operands = self.op.operands(self.inputs, block)
-        output = as_float64(self.output[block])
-        reference = _spread(self.op.exact(*operands), output.shape)
-        reference_s = time.perf_counter() - started
-        size, magnitude = self._normal_size(reference), self.op.magnitude(*operands)
-        all_normal = size is not None
-        if magnitude is None:
-            ulp = self.storage.ulp(reference, all_normal)
-        else:
-            ulp = self.storage.ulp(_spread(magnitude, output.shape))
-        gap = distance(output, reference, self.storage, all_normal)
-        ulps = gap / ulp
-        if (max_ulp := float(ulps.max())) > self.storage.accurate_ulps:
-            for other in self.op.other_references(self.storage, *operands):
-                gap = np.minimum(gap, distance(output, other, self.storage))
-                ulps = gap / ulp
-                max_ulp = float(ulps.max())
-        return Measured(
-            block, operands, output, reference, gap, ulp, ulps, reference_s, max_ulp, size, magnitude is not None
-        )
-
-    def _normal_size(self, reference: Array) -> Array | None:
-        tiny, largest = self.storage.tiny, self.storage.largest
-        if (least := reference.min()) >= tiny:
-            return reference if reference.max() <= largest else None
-        if not -largest <= least <= -tiny:
-            return None
-        size = np.abs(reference)
-        return size if size.min() >= tiny and size.max() <= largest else None
+        return measure(self.op, self.inputs, self.output, self.storage, block)
 
     def tally_errors(self, found: Measured) -> Tally:
         """The part of a tally that decides the verdict. It zeroes the error of swallowed NaNs in `found`."""
@@ -103,7 +66,7 @@ class Assessment:
             found.gap[swallowed] = found.ulps[swallowed] = 0
             tally.max_ulp = float(found.ulps.max())
         if tally.max_ulp:
-            tally.total_ulps = float(found.ulps.sum())
+            tally.total_ulps = float(np.einsum("i->", found.ulps.ravel("K")))  # quicker than sum
         suspect = tally.max_ulp > self.storage.accurate_ulps or (found.cancels and self._useless(found).any())
         doubtful = suspect and self._tally_inaccurate(found, tally)
         # Rows of accurate F32 elements cannot break an invariant; in F16, one ULP can be all that there is.
@@ -123,36 +86,9 @@ class Assessment:
     def tally_block(self, block: Block) -> Tally:
         found = self.measure(block)
         tally = self.tally_errors(found)
-        tally.max_abs = float(found.gap.max())
-        size = found.size
-        if size is None:
-            # Below the normal range an error is relative to that range, or every underflow would read as 100%.
-            size = np.abs(found.reference).clip(self.storage.tiny, self.storage.largest)
-        relative = np.divide(found.gap, size, out=found.ulp)  # done with, and still in the cache
-        tally.max_rel = float(np.fmax.reduce(relative, axis=None, initial=0))
-        tally.max_cast_gap, tally.finite = tally.max_abs, size.size
-        if self.uncast is None and found.size is not None and tally.max_rel < 1e-3:
-            tally.squares = _sum_of_squares(size)  # nothing can have overflowed or vanished
-        else:
-            self._tally_cast(found, tally)
+        uncast_reference = self.op.exact(*self.op.operands(self.uncast, block)) if self.uncast else None
+        tally_sizes(found, uncast_reference, tally)
         return tally
-
-    def _tally_cast(self, found: Measured, tally: Tally) -> None:
-        """The cost of the dtype: the output against the reference on the values that the user had."""
-        output, reference = found.output, found.reference
-        if self.uncast is not None:
-            reference = _spread(self.op.exact(*self.op.operands(self.uncast, found.block)), output.shape)
-        tally.squares = _sum_of_squares(reference)
-        suspect = not (tally.squares < F32.largest and -inf < output.min() and output.max() < inf)
-        if suspect:
-            finite = np.abs(reference) <= F32.largest
-            output, reference = output[finite], reference[finite]
-            tally.squares, tally.finite = _sum_of_squares(reference), reference.size
-            tally.overflowed = int(np.count_nonzero(~np.isfinite(output)))
-        if suspect or self.uncast is not None:
-            tally.max_cast_gap = inf if tally.overflowed else float(np.abs(output - reference).max(initial=0))
-        if (zero := output == 0).any():
-            tally.vanished = int(np.count_nonzero(zero & (np.abs(reference) >= F32.tiny)))
 
     def _narrowed(self, found: Measured, suspects: Array) -> Measured:
         """Only the slices that hold a suspect: bounds cost far more than the reference does."""
@@ -180,14 +116,17 @@ class Assessment:
 
     def cleared_rows(self, found: Measured, inaccurate: Array) -> Array:
         """Rows that are known to be permitted without their full bounds."""
-        if not has_shortcut(op := self.op, self.math, self.storage):
+        if not (op := self._shortened):
             return np.zeros((), bool)
-        (x,), relative = found.operands, found.ulps  # in the normal range, an error in ULPs is at least that in eps
-        if found.size is None:
-            relative = found.gap * inaccurate / ((found.reference + 1e-300) * F32.eps)
-        if (cleared := permitted_with_exact_sum(op, x, relative)).all():
-            return cleared
-        return surely_permitted(factor_limits(op, x, op.peak(x), found.reference, found.output, inaccurate))
+        shortcut = Shortcut(op, found, op.peak(found.operands[0]), inaccurate)
+        return np.ones((), bool) if self._suits_exact_sum(shortcut) else surely_permitted(shortcut.limits())
+
+    def _suits_exact_sum(self, shortcut: Shortcut) -> bool:
+        """The cheaper proof is given up once it has failed: a kernel's sums err alike throughout."""
+        if self._sums_err or not shortcut.suits_exact_sum():
+            self._sums_err = True
+            return False
+        return True
 
     def _useless(self, found: Measured) -> Array:
         """A limit that is taken at cancelling terms, or carried through a chain, can be as large as the output."""
@@ -213,11 +152,23 @@ class Assessment:
         cleared = self.cleared_rows(found, inaccurate)
         if cleared.all() or not (suspects := inaccurate & ~cleared).any():
             return False
-        found = self._narrowed(found, suspects)
-        for places, why in self._broken_rules(found, self.inaccurate[found.block]):
+        if self.op.pointwise and np.count_nonzero(suspects) < suspects.size // 2:
+            broken = self._broken_among(found, suspects)
+        else:
+            found = self._narrowed(found, suspects)
+            broken = self._broken_rules(found, self.inaccurate[found.block])
+        for places, why in broken:
             self.wrong[found.block] |= places
             tally.worst_wrong = tally.worst_wrong or found.element(places, why)
         return True
+
+    def _broken_among(self, found: Measured, suspects: Array) -> list[tuple[Array, str]]:
+        """`_broken_rules`, with the bounds of the suspects alone."""
+        at, broken = np.flatnonzero(suspects), []
+        for among, why in self._broken_rules(found.gathered(at), np.ones((), bool)):
+            broken.append((places := np.zeros(suspects.shape, bool), why))
+            places.flat[at[among]] = True
+        return broken
 
     def _broken_rules(self, found: Measured, inaccurate: Array) -> list[tuple[Array, str]]:
         permission = self.permission(found)

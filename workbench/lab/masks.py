@@ -7,7 +7,7 @@ import numpy as np
 from workbench.core.blocks import Block, in_parallel
 from workbench.core.spec import Array, Arrays
 from workbench.lab.assessment import Assessment
-from workbench.lab.tally import Measured
+from workbench.lab.measuring import Measured
 from workbench.ops.base import Operator
 from workbench.ops.dropout import Dropout
 from workbench.ops.families import Elementwise

@@ -1,12 +1,9 @@
-"""What judging finds: single elements, one measured block, and totals over blocks."""
+"""What judging finds: single elements, and totals over blocks."""
 
 from dataclasses import dataclass
 from math import inf, sqrt
 
-import numpy as np
-
-from workbench.core.blocks import Block
-from workbench.core.spec import Array, Arrays, Shape
+from workbench.core.spec import Shape
 
 
 @dataclass(frozen=True)
@@ -61,29 +58,3 @@ class Tally:
         if not self.max_cast_gap:
             return 0.0
         return self.max_cast_gap / sqrt(self.squares / self.finite) if self.squares else inf
-
-
-@dataclass(frozen=True)
-class Measured:
-    """One block of an output beside its reference, in float64."""
-
-    block: Block
-    operands: Arrays
-    output: Array
-    reference: Array
-    gap: Array
-    ulp: Array
-    ulps: Array
-    reference_s: float
-    max_ulp: float
-    size: Array | None  # |reference|, if all of it is in the normal range: most special rules then do not apply
-    cancels: bool  # ULPs are taken at the terms of a sum, not at the reference
-
-    def element(self, among: Array | None = None, why: str = "") -> Element:
-        """The worst element, or the worst of those `among`."""
-        ulps = self.ulps if among is None else np.where(among, self.ulps, -1)
-        at = np.unravel_index(ulps.argmax(), ulps.shape)
-        index = tuple(
-            int(part.start + i if isinstance(part, slice) else part[i]) for part, i in zip(self.block, at, strict=True)
-        )
-        return Element(index, float(self.output[at]), float(self.reference[at]), float(self.ulps[at]), why)

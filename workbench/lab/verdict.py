@@ -8,12 +8,13 @@ import numpy as np
 
 from workbench.core.hashing import hash_arrays
 from workbench.core.record import VERDICTS
-from workbench.core.spec import Array, Arrays
+from workbench.core.spec import Arrays
 from workbench.gl.poison import MemoryFault
 from workbench.lab.assessment import Assessment
 from workbench.lab.diagnosis import explain_memory_fault, likely_cause
 from workbench.lab.long_rows import LONGEST_WHOLE_ROW, LongRows
 from workbench.lab.masks import observed_masks
+from workbench.lab.row_pieces import RowPieces, is_strided
 from workbench.lab.tally import Element, Tally
 from workbench.ops.base import Operator
 from workbench.ops.families import Normalizer
@@ -50,8 +51,14 @@ def _conclude(assessment: Assessment, tally: Tally) -> tuple[str, str]:
     return "accurate", f"Every element is within {within}; the worst is {tally.max_ulp:.3g} ULP."
 
 
-def _has_long_rows(op: Normalizer, output: Array) -> bool:
-    return bool(output.size) and output.shape[op.axis] > LONGEST_WHOLE_ROW
+def _tally(assessment: Assessment) -> Tally:
+    op, output = assessment.op, assessment.output
+    if isinstance(op, Normalizer) and output.size:
+        if output.shape[op.axis] > LONGEST_WHOLE_ROW:
+            return LongRows(assessment, op).tally()
+        if is_strided(assessment, op) and (tally := RowPieces(assessment, op).screen()):
+            return tally
+    return assessment.tally()
 
 
 def judge_outputs(
@@ -68,9 +75,7 @@ def judge_outputs(
     with np.errstate(all="ignore"):
         masks = observed_masks(op, inputs, outputs, math, foreign)
         assessment = Assessment(op, inputs + masks.draws, outputs[0], math, uncast and uncast + masks.draws)
-        tally = (
-            LongRows(assessment, op) if isinstance(op, Normalizer) and _has_long_rows(op, outputs[0]) else assessment
-        ).tally()
+        tally = _tally(assessment)
         verdict, reason = _conclude(assessment, tally)
         if verdict == "wrong" and masks.unreadable:
             verdict, reason = "error", masks.unreadable

@@ -17,7 +17,7 @@ from workbench.core.display import Displayable
 from workbench.core.errors import ArgumentError
 from workbench.core.plan import Plan
 from workbench.core.spec import Array, Arrays, Shape, Specs, Status, TensorSpec, as_numbers, one_or_tuple
-from workbench.core.ulp import Format, flush_subnormals
+from workbench.core.ulp import Format, flush_subnormals, has_subnormals
 from workbench.ops.kernels.options import Options
 from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.stages import Operand
@@ -118,8 +118,13 @@ class Operator(Displayable, ABC):
 
     def other_references(self, storage: Format, *operands: Array) -> Iterator[Array]:
         """Results that are as right as `exact`, given F32's range. GPUs flush subnormal inputs."""
-        if storage.may_flush and any(((np.abs(x) < storage.tiny) & (x != 0)).any() for x in operands):
+        if storage.may_flush and self.feels_subnormals and any(map(has_subnormals, operands)):
             yield self.exact(*map(flush_subnormals, operands))
+
+    @property
+    def feels_subnormals(self) -> bool:
+        """Whether flushing a subnormal input can change the result."""
+        return True
 
     def magnitude(self, *operands: Any) -> Array | None:
         """Where the result is a sum that can cancel, the sum of the terms' magnitudes: ULPs are taken there."""
@@ -149,6 +154,11 @@ class Operator(Displayable, ABC):
     @property
     def shares_row_factor(self) -> bool:
         """Whether `formulas` has a shared sum whose error scales or shifts the whole row."""
+        return False
+
+    @property
+    def pointwise(self) -> bool:
+        """Whether each output depends only on the operands at its place, so that any few can be judged alone."""
         return False
 
     @property

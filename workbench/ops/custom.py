@@ -82,6 +82,10 @@ class Custom(Operator):
         axes = self.definition.axes
         return tuple(range(len(shape))) if axes is None else tuple(sorted({wrap_axis(axis, shape) for axis in axes}))
 
+    @property
+    def pointwise(self) -> bool:
+        return self.definition.axes == () and not self.definition.output_shape
+
     def operands(self, inputs: Arrays, block: Block) -> Arrays:
         if self.definition.axes is None:
             return tuple(array.astype(np.float64) for array in inputs)

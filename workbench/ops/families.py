@@ -27,6 +27,10 @@ class Elementwise(Operator):
         return Range(reduce(np.fmin, values), reduce(np.fmax, values), x.arithmetic)
 
     @property
+    def pointwise(self) -> bool:
+        return True
+
+    @property
     def works_in_place(self) -> bool:
         return True
 

@@ -162,6 +162,10 @@ class Fused(Operator):
         axes = {getattr(stage, "axis", None) for stage in self.stages if not isinstance(stage, Elementwise)}
         return shaping.shares_row_factor and len(axes) == 1
 
+    @property
+    def pointwise(self) -> bool:
+        return all(stage.pointwise for stage in self.stages)
+
     def formulas(self, *operands: Range) -> Sequence[Range]:
         value, arithmetic = operands[0], operands[0].arithmetic
         for position, (stage, others) in enumerate(self._with_operands(operands[1:])):

@@ -41,7 +41,7 @@ class Softmax(Normalizer):
         return [cls(), cls(log=True)]
 
     def peak(self, x: Array) -> Array:
-        peak: Array = (np.min if self.beta < 0 else np.max)(x, self.axis, keepdims=True)
+        peak: Array = (x.min if self.beta < 0 else x.max)(self.axis, keepdims=True)
         return peak
 
     def shifted(self, x: Array, peak: Array | None = None) -> Array:
@@ -63,8 +63,12 @@ class Softmax(Normalizer):
 
     def normalized(self, x: Array, peak: Array, *sums: Array) -> Array:
         z = self.shifted(x, peak)
-        y: Array = z - np.log1p(sums[0] + (sums[1] - 1)) if self.log else decay(z) / sums[0]
-        return y
+        if self.log:
+            z -= np.log1p(sums[0] + (sums[1] - 1))
+        else:
+            decay(z)
+            z *= 1 / sums[0]
+        return z
 
     def exact(self, x: Array) -> Array:
         if self.log:
@@ -72,6 +76,10 @@ class Softmax(Normalizer):
         terms = decay(self.shifted(x))  # taken once, for both the sum and the quotients
         terms *= 1 / terms.sum(self.axis, keepdims=True)
         return terms
+
+    @property
+    def feels_subnormals(self) -> bool:
+        return abs(self.beta) > 2.0**60  # below that, they change no float64 exponential
 
     def scale_of(self, length: int, x: Array, peak: Array, *sums: Array) -> Array:
         scale: Array = np.maximum(-self.normalized(x, peak, *sums), 1.0) if self.log else 1 / sums[0]
