@@ -1,8 +1,10 @@
 """No miss: each faulty shader is wrong on a case of the default sweep, and the shaders that they come from are not."""
 
+from functools import partial
+
 import numpy as np
 import pytest
-from faulty import FAULTS, SOUND
+from faulty import FAULTS, SOUND, softmax
 
 import workbench as wb
 from workbench.core.patterns import PATTERNS
@@ -22,7 +24,11 @@ def test_a_fault_is_wrong_on_a_default_case(fault, dtype):
     shape, pattern = fault.witness
     assert (shape,) in fault.op.default_shapes()
     assert pattern in PATTERNS
-    result = wb.check(fault.op, shape=shape, input=pattern, dtype=dtype, math=fault.math, shader=fault.shader(dtype))
+    check = partial(wb.check, fault.op, shape=shape, input=pattern, dtype=dtype, math=fault.math)
+    result = check(shader=fault.shader(dtype))
+    racing = "barrier" in fault.name and not result.software
+    if racing and result.output_hash == check(shader=softmax.shader(dtype)).output_hash:
+        pytest.skip("On this GPU the race does not change the output.")
     assert result.verdict == "wrong", result
 
 

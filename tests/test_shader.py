@@ -178,6 +178,24 @@ def test_a_kernel_that_works_in_place():
     assert relu(*edits, bindings={"x": 0, "out": 0}).verdict == "accurate"
 
 
+@pytest.mark.parametrize(
+    ("op", "formula"),
+    [("leaky_relu", "v > 0.0 ? v : 0.01 * v"), ("abs", "abs(v)"), ("linear(b=1)", "v + 1.0")],
+)
+def test_a_stray_write_in_place_is_seen_whatever_it_computes(op, formula):
+    edits = "layout(std430, binding = 1) writeonly buffer Out { float y[]; };", "", "readonly", ""
+    edits += "y[i] = max(x[i], 0.0);", f"float v = x[i]; x[i] = {formula};"
+    settings = {"bindings": {"x": 0, "out": 0}}
+    assert wb.check(op, X, shader=elementwise(*edits, **settings)).ok
+    unchecked = elementwise(*edits, "if (i >= n) return;", "", **settings)
+    assert "writes out of bounds" in wb.check(op, X, shader=unchecked).reason
+
+
+def test_a_minimum_with_unwritten_memory_is_seen():
+    result = relu("writeonly", "", "max(x[i], 0.0)", "min(y[i], max(x[i], 0.0))")
+    assert (result.verdict, "differs between two runs" in result.reason) == ("wrong", True)
+
+
 @pytest.mark.parametrize("array", ["x", "y"])
 def test_length_does_not_count_the_guard_zone(array):
     assert relu(">= n", f">= uint({array}.length())", uniforms=None).verdict == "accurate"

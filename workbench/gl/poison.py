@@ -12,8 +12,9 @@ from workbench.gl.dispatch import Buffers, download, upload
 from workbench.gl.pool import GUARD_BYTES
 
 # Each reads the same way as one F32 and as two F16. The first is NaN, which spoils any sum that it joins.
-# The second is huge, which spoils a maximum: `max` may ignore NaN.
-WORDS = (0x7FED7FED, 0x7AED7AED)
+# The second is huge, which spoils a maximum: `max` may ignore NaN. The third, -7608.7 or -5.93, spoils a minimum,
+# and is changed by a stray `a[i] = f(a[i])`: most activations give back the first two as they were.
+WORDS = (0x7FED7FED, 0x7AED7AED, 0xC5EDC5ED)
 _CHUNK_WORDS = 2**18
 
 
@@ -105,16 +106,19 @@ def trespasses(
 
 
 def differences(
-    plan: Plan, first_run: Arrays, second_run: Arrays, paddings: Paddings | None = None
+    plan: Plan, first_run: Arrays, second_run: Arrays, word: int, paddings: Paddings | None = None
 ) -> list[MemoryFault]:
-    """Elements that kept both poisons were never written. Any other difference is a race or a read of poison."""
+    """Elements that kept both poisons were never written. Any other difference is a race or a read of poison.
+
+    The first run had the first poison, and the second had `word`.
+    """
     faults = []
     for name, first, second in zip(plan.output_names, first_run, second_run, strict=True):
         differing = _differing(first, second, (paddings or {}).get(name))
         if not differing.size:
             continue
         a, b = first.reshape(-1)[differing], second.reshape(-1)[differing]
-        kept = unwritten(a) & (_bits(b) == WORDS[1] >> (32 - 8 * b.itemsize))
+        kept = unwritten(a) & (_bits(b) == word >> (32 - 8 * b.itemsize))
         unstable = ~kept & ~(np.isnan(a) & np.isnan(b))
         if kept.any():
             faults.append(MemoryFault("unwritten", name, int(differing[kept.argmax()]), int(kept.sum())))

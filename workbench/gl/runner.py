@@ -53,7 +53,7 @@ def run_guarded(
     paddings: poison.Paddings | None = None,
     allow: Callable[[int], None] = lambda runs: None,
 ) -> Outcome:
-    """Run twice over differently poisoned memory, look for memory faults, then time the warm kernel.
+    """Run once over each poison, look for memory faults, then time the warm kernel.
 
     `allow(n)` tells a watchdog that the plan is about to run n times, and `allow(0)` that it has finished.
     """
@@ -61,7 +61,8 @@ def run_guarded(
         started = time.perf_counter()
         dispatcher = Dispatcher(device, plan)
         compile_s = time.perf_counter() - started
-        runs, faults = [], []
+        outputs: Arrays = ()
+        faults, differences = [], list[poison.MemoryFault]()
         for word in poison.WORDS:
             poison.fill(plan, buffers, word)
             stored = poison.in_padding(plan, inputs, word, paddings)
@@ -76,14 +77,17 @@ def run_guarded(
             device.gl.finish()
             allow(0)
             started = time.perf_counter()
-            runs.append(_download(plan, buffers))
+            written = _download(plan, buffers)
             download_s = time.perf_counter() - started
             faults += poison.trespasses(plan, buffers, stored, word, paddings)
-        faults += poison.differences(plan, runs[0], runs[1], paddings)
+            if outputs and not differences:
+                differences = poison.differences(plan, outputs, written, word, paddings)
+            outputs = outputs or written
+            del written
         allow(5)
         timing = measure(device, partial(dispatcher.run, buffers)) if timed and plan.passes else None
         dispatcher.make_readable()
-    return Outcome(runs[0], tuple(faults), timing, compile_s * 1e6, upload_s * 1e6, download_s * 1e6)
+    return Outcome(outputs, (*faults, *differences), timing, compile_s * 1e6, upload_s * 1e6, download_s * 1e6)
 
 
 @lru_cache(maxsize=1)
