@@ -172,6 +172,15 @@ def as_tensor(value: Any) -> Array:
     return array.astype(spec.dtype, copy=False)
 
 
+def as_tensors(values: Iterable[Any]) -> Arrays:
+    """`as_tensor` of each. A bool array after the first is a mask, as PyTorch gives them, and takes its dtype."""
+    arrays = tuple(map(as_numbers, values))
+    return tuple(
+        as_tensor(array.astype(arrays[0].dtype) if position and array.dtype == bool else array)
+        for position, array in enumerate(arrays)
+    )
+
+
 def cast(array: Array, dtype: str) -> Array:
     """Round to `dtype`. Overflow is expected here: the cost-of-F16 columns report it."""
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):

@@ -11,7 +11,7 @@ from workbench.core.spec import (
     Array,
     TensorSpec,
     as_numbers,
-    as_tensor,
+    as_tensors,
     one_or_tuple,
     parse_dtype,
     parse_math,
@@ -65,7 +65,7 @@ def run(
     schedule: ScheduleChoice = None,
 ) -> Any:
     """Compute `op` on the device: numpy in, numpy of the same dtype out. Several outputs come as a tuple."""
-    op, arrays = parse_operator(op), tuple(map(as_tensor, inputs))
+    op, arrays = parse_operator(op), as_tensors(inputs)
     opened = discovery.device(device)
     specs = tuple(map(TensorSpec.of, arrays))
     if op.shader:
@@ -82,7 +82,9 @@ def _kept(array: Array) -> Array:
 
 def _case_of_arrays(op: Operator, inputs: tuple[Any, ...], dtype: Any, name: str | None, **more: Any) -> Case:
     op.require_arity(len(inputs))
-    given = Given(tuple(map(_kept, map(as_tensor if dtype is None else as_numbers, inputs))))
+    if not isinstance(name, str | None):
+        raise ArgumentError(f"Beside arrays, input is their name in the table, and must be text, not {name!r}.")
+    given = Given(tuple(map(_kept, as_tensors(inputs) if dtype is None else map(as_numbers, inputs))))
     if dtype is None:
         op.outputs(*map(TensorSpec.of, given.arrays))
     dtype = parse_dtype(given.arrays[0].dtype if dtype is None else dtype)
@@ -155,9 +157,7 @@ def judge(
     if output is None:
         raise ArgumentError("Name the output to judge, as in wb.judge(op, x, output=y).")
     case = _case_of_arrays(parse_operator(op), inputs, dtype, input, math=parse_math(math))
-    first, *others = map(as_numbers, output if isinstance(output, tuple | list) and output else (output,))
-    masks = (other.astype(case.dtype) if other.dtype == bool else other for other in others)  # as PyTorch gives them
-    outputs = tuple(_kept(as_tensor(array)) for array in (first, *masks))
+    outputs = tuple(map(_kept, as_tensors(output if isinstance(output, tuple | list) and output else (output,))))
     expected = case.op.outputs(*case.specs)
     if len(outputs) != len(expected):
         raise ArgumentError(

@@ -12,7 +12,7 @@ from workbench.ops.base import Operator
 from workbench.ops.dropout import Dropout
 from workbench.ops.families import Elementwise
 from workbench.ops.fused import Fused
-from workbench.ops.mask_statistics import unsound_mask
+from workbench.ops.mask_statistics import implausible, unsound_mask
 from workbench.ops.parameters import f32
 
 _UNREADABLE = (
@@ -45,9 +45,12 @@ def observed_masks(op: Operator, inputs: Arrays, outputs: Arrays, math: str, for
     if foreign and readable:
         which, stage = next((i, stage) for i, (_, stage) in enumerate(drawing) if not stage.mask)
         either = [(*draws[:which], np.array(keep), *draws[which + 1 :]) for keep in (True, False)]
-        draws[which], known = _read_mask(*(Assessment(op, inputs + each, outputs[0], math) for each in either))
+        if_kept, if_dropped = (Assessment(op, inputs + each, outputs[0], math) for each in either)
+        draws[which], known = _read_mask(if_kept, if_dropped, 1 - f32(stage.ratio))
         faults.append(unsound_mask(draws[which], known, f32(stage.ratio)))
         draws[which] = draws[which].reshape(shape)
+    if drawing and drawing[-1][0] == len(stages) - 1 and (leaks := (outputs[0] != 0) > draws[-1]).any():
+        faults.append(_element_fault("Element", leaks, outputs[0], "and the mask drops it"))
     masks = Masks(tuple(draws), next(filter(None, faults), ""))
     return replace(masks, unreadable=_UNREADABLE) if foreign and hidden and not readable else masks
 
@@ -55,17 +58,23 @@ def observed_masks(op: Operator, inputs: Arrays, outputs: Arrays, math: str, for
 def _written_mask(stage: Dropout, mask: Array, foreign: bool) -> tuple[Array, str]:
     kept = np.asarray(mask != 0)
     if (stray := kept & (mask != 1)).any():
-        return kept, _mask_fault(stray, mask, "and a mask holds only 0 and 1")
+        return kept, _element_fault("Mask element", stray, mask, "and a mask holds only 0 and 1")
     if foreign:
         return kept, unsound_mask(kept, None, f32(stage.ratio))
     (ours,) = stage.draws(mask.shape)
     differing = kept != ours
-    return ours, _mask_fault(differing, mask, "unlike Philox's") if differing.any() else ""
+    return ours, _element_fault("Mask element", differing, mask, "unlike Philox's") if differing.any() else ""
 
 
-def _mask_fault(places: Array, mask: Array, why: str) -> str:
+def _element_fault(name: str, places: Array, array: Array, why: str) -> str:
     index = tuple(int(i) for i in np.unravel_index(places.argmax(), places.shape))
-    return f"Mask element {list(index)} is {mask[index]:.6g}, {why} ({np.count_nonzero(places):,} such elements)."
+    return f"{name} {list(index)} is {array[index]:.6g}, {why} ({np.count_nonzero(places):,} such elements)."
+
+
+def _accurate_reach(assessment: Assessment, found: Measured) -> Array:
+    storage, carried = assessment.storage, assessment.op.accurate_gap(assessment.storage, *found.operands)
+    reach = np.fmax(storage.accurate_ulps * found.ulp, storage.may_flush * storage.tiny) * (found.reference != 0)
+    return np.asarray(reach if carried is None else np.fmax(reach, carried))
 
 
 def _reach(assessment: Assessment, found: Measured) -> Array:
@@ -77,9 +86,9 @@ def _reach(assessment: Assessment, found: Measured) -> Array:
     return np.asarray(np.fmax(reach, storage.accurate_ulps * found.ulp * (found.reference != 0)))
 
 
-def _read_mask(if_kept: Assessment, if_dropped: Assessment) -> tuple[Array, Array]:
+def _read_mask(if_kept: Assessment, if_dropped: Assessment, keep: float) -> tuple[Array, Array]:
     """Which elements were kept, and which of them can tell: a zero input, for one, says nothing about its mask."""
-    kept, known = np.empty(if_kept.output.shape, bool), np.empty(if_kept.output.shape, bool)
+    kept, known, faint, blank = np.empty((4, *if_kept.output.shape), bool)
 
     def read(block: Block) -> None:
         a, b = if_kept.measure(block), if_dropped.measure(block)
@@ -87,7 +96,21 @@ def _read_mask(if_kept: Assessment, if_dropped: Assessment) -> tuple[Array, Arra
         fits_a, fits_b = a.gap <= reach_a, b.gap <= reach_b
         # What fits neither is wrong either way, and has visibly not been dropped.
         kept[block] = ~fits_b | (fits_a & (a.gap < b.gap))
-        known[block] = np.abs(a.reference - b.reference) > reach_a + reach_b
+        apart = np.abs(a.reference - b.reference)
+        known[block] = apart > reach_a + reach_b
+        # These would show as kept if they were accurate. The blank ones need not, though they count in their row.
+        faint[block] = fits_a & ~known[block] & (apart > _accurate_reach(if_kept, a) + _accurate_reach(if_dropped, b))
+        blank[block] = fits_a & ~known[block] & ~faint[block] & (apart > 0)
 
     in_parallel(read, if_kept.blocks)
+    for unclear in (faint, blank):
+        _restore_lost(kept, unclear, keep)
     return kept, known
+
+
+def _restore_lost(kept: Array, unclear: Array, keep: float) -> None:
+    """A flushed element reads as dropped, with no error. If too many do, a fair share of them counts as kept."""
+    count, seen = np.count_nonzero(unclear), np.count_nonzero(kept & unclear)
+    if seen < keep * count and implausible(int(seen), int(count), keep):
+        chance = (keep * count - seen) / (count - seen)
+        kept[unclear > kept] = np.random.default_rng(0).random(count - seen, np.float32) < chance

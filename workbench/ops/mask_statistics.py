@@ -1,7 +1,7 @@
 """Tests a dropout mask against independent draws.
 
-Every test is exact or conservative, and each of the five families shares its part of the false-alarm
-budget among its members, so a sound mask fails less than once in a million.
+Every test is exact or conservative, and each family shares its part of the false-alarm budget among its
+members, so a sound mask fails less than once in a million.
 """
 
 import math
@@ -11,19 +11,30 @@ import numpy as np
 from workbench.core.spec import Array, ceil_div
 
 FALSE_ALARM = 0.9e-6
-_FAMILIES = 5  # keep rate, usual lags, the strongest lag, lines and stretches, equal rows
+_FAMILIES = 8  # keep rate, usual lags, the strongest lag, a long period, symmetry, lines, runs, equal rows
 _SAMPLE = 2**19  # the strongest lag is sought among this many elements from the start
 _STRETCHES = (64, 4096)
 _AT_ONCE = 2**22
+_LARGEST_SQUARE = 1024
+
+# Correlations that are let pass. Kernels draw from a hash of the index, and sound ones leave some: one round of PCG
+# has up to 0.05 at a few far lags. A shared draw or a repeat has 1.
+_OF_NEIGHBOURS, _OF_STRIDES, _OF_FAR_LAGS = 0.005, 0.05, 0.15
 
 
-def _implausible(hits: Array | int, trials: Array | int, chance: float, tests: int) -> Array:
+def implausible(hits: Array | int, trials: Array | int, chance: float, tests: int = 1, leeway: float = 0.0) -> Array:
+    """Whether no chance within `leeway` of `chance` explains the count, as one of a family of `tests`."""
     from scipy.special import betainc  # slow to import
 
     hits, misses = np.asarray(hits, np.float64), np.asarray(trials, np.float64) - hits
-    at_least = np.where(hits > 0, betainc(hits, misses + 1, chance), 1)
-    at_most = np.where(misses > 0, betainc(misses, hits + 1, 1 - chance), 1)
+    at_least = np.where(hits > 0, betainc(hits, misses + 1, min(1, chance + leeway)), 1)
+    at_most = np.where(misses > 0, betainc(misses, hits + 1, min(1, 1 - chance + leeway)), 1)
     return np.asarray(np.minimum(at_least, at_most) < FALSE_ALARM / (_FAMILIES * 2 * tests))
+
+
+def _agreeing(keep: float) -> float:
+    """The chance that two independent draws are the same."""
+    return keep**2 + (1 - keep) ** 2
 
 
 def _agreement(kept: Array, known: Array, lag: int) -> list[tuple[int, int]]:
@@ -50,48 +61,105 @@ def _strongest_lag(kept: Array, known: Array, keep: float) -> int:
     return 1 + int((np.abs(products) / np.sqrt(64 + np.arange(kept.size - 1, 0, -1))).argmax())
 
 
+def _period(kept: Array, keep: float) -> int:
+    """Where the start of the mask first comes again, or 0."""
+    likelier = max(keep, 1 - keep)
+    length = math.ceil(math.log(1e-3 / kept.size) / math.log(likelier)) if likelier < 1 else kept.size
+    flags = kept.tobytes()
+    return max(0, flags.find(flags[:length], 1))
+
+
+def _dependence(which: str, agree: int, pairs: int, keep: float, tests: int, correlation: float) -> str:
+    expected = _agreeing(keep)
+    if not implausible(agree, pairs, expected, tests, correlation * (1 - expected)):
+        return ""
+    return (
+        f"The mask {'repeats' if agree == pairs else 'is correlated'}: {which} agree in {agree / pairs:.1%} of "
+        f"{pairs:,} pairs, where independent draws agree in {expected:.1%}."
+    )
+
+
 def _correlation(kept: Array, known: Array, keep: float, strides: set[int]) -> str:
-    expected = keep**2 + (1 - keep) ** 2
     wraps = {1 << bit for bit in range(_SAMPLE.bit_length() - 1, (kept.size - 1).bit_length())}  # of a short counter
-    usual = list(dict.fromkeys([*sorted(strides | wraps), 1, 2, 4]))
-    sample = kept[:_SAMPLE], known[:_SAMPLE]
-    # The strongest lag is picked from all of them, so it counts as that many tests.
-    candidates = [(lag, len(usual)) for lag in usual] + [(_strongest_lag(*sample, keep), sample[0].size)]
-    for lag, tests in candidates:
+    usual = {lag: _OF_STRIDES if lag in strides else _OF_FAR_LAGS for lag in sorted(strides | wraps)}
+    usual |= dict.fromkeys((1, 2, 4), _OF_NEIGHBOURS)
+    candidates = [(lag, len(usual), correlation) for lag, correlation in usual.items()]
+    # A lag that is picked from many counts as that many tests.
+    candidates.append((_strongest_lag(kept[:_SAMPLE], known[:_SAMPLE], keep), min(kept.size, _SAMPLE), _OF_FAR_LAGS))
+    if kept.size > _SAMPLE and (period := _period(kept, keep)):
+        candidates.append((period, kept.size, _OF_FAR_LAGS))
+    for lag, tests, correlation in candidates:
         for agree, pairs in _agreement(kept, known, lag):
-            if _implausible(agree, pairs, expected, 2 * tests):
-                what = "repeats" if agree == pairs else "is correlated"
-                return (
-                    f"The mask {what}: elements {lag} apart agree in {agree / pairs:.1%} of {pairs:,} pairs, "
-                    f"where independent draws agree in {expected:.1%}."
-                )
+            if fault := _dependence(f"elements {lag} apart", agree, pairs, keep, 2 * tests, correlation):
+                return fault
     return ""
 
 
+def _symmetry(kept: Array, known: Array, keep: float) -> str:
+    """Finds a generator that is seeded by the product or the exclusive or of row and column."""
+    side = min(kept.size // kept.shape[-1], kept.shape[-1], _LARGEST_SQUARE)
+    kept, known = (part.reshape(-1, kept.shape[-1])[:side, :side] for part in (kept, known))
+    counted = np.triu(known & known.T, 1)
+    agree, pairs = np.count_nonzero((kept == kept.T) & counted), np.count_nonzero(counted)
+    return _dependence("elements [i, j] and [j, i]", int(agree), int(pairs), keep, 1, _OF_STRIDES)
+
+
+def _line_sums(flags: Array) -> dict[str, Array]:
+    """How many flags are set in each row, column, channel, plane and stretch of memory."""
+    rows, flat = flags.reshape(-1, flags.shape[-1]), flags.reshape(-1)
+    sums = {}
+    if min(rows.shape) > 1:
+        sums = {"Row {} of the mask": rows.sum(1), "Column {} of the mask": rows.sum(0)}
+    for axis in range(flags.ndim - 1 if flags.ndim > 2 else 0):
+        slices = flags.reshape(math.prod(flags.shape[:axis]), flags.shape[axis], -1)
+        if slices.shape[2] > 1:
+            planes = slices.sum(2)
+            sums[f"Index {{}} on axis {axis} of the mask"] = planes.sum(0)
+            sums[f"Block {{}} of {slices.shape[2]} mask elements"] = planes.reshape(-1)
+    for length in _STRETCHES:
+        whole = flat.size // length * length
+        sums[f"Stretch {{}} of {length} mask elements"] = np.append(
+            flat[:whole].reshape(-1, length).sum(1), np.count_nonzero(flat[whole:])
+        )
+    return sums
+
+
 def _uneven_lines(kept: Array, known: Array, keep: float) -> str:
-    """Rows, columns and stretches of memory that keep too many or too few."""
-    lines = [("Row {} of the mask", kept.shape[-1], 1), ("Column {} of the mask", kept.shape[-1], 0)]
-    lines += [(f"Stretch {{}} of {length} mask elements", length, 1) for length in _STRETCHES]
-    for name, width, axis in lines:
-        whole = kept.size // width * width
-        if not whole or (width if axis else whole // width) == 1:
-            continue
-        counts, totals = (part.reshape(-1)[:whole].reshape(-1, width).sum(axis) for part in (kept, known))
+    """Lines that keep too many or too few."""
+    lines = _line_sums(kept)
+    for (name, counts), totals in zip(lines.items(), _line_sums(known).values(), strict=True):
         # Lines with the same counts share one evaluation.
         _, places = np.unique(counts * (kept.size + 1) + totals, return_index=True)
-        odd = places[_implausible(counts[places], totals[places], keep, len(lines) * counts.size)]
+        odd = places[implausible(counts[places], totals[places], keep, len(lines) * counts.size)]
         if odd.size:
             at = int(odd.min())
             return f"{name.format(at)} keeps {counts[at]} of {totals[at]}, where the ratio asks for {keep:.1%}."
     return ""
 
 
+def _long_run(kept: Array, known: Array, keep: float) -> str:
+    """Finds a short piece, at any offset, that never draws."""
+    flags = kept[known].tobytes()
+    for flag, verb, chance in ((b"\0", "drops", 1 - keep), (b"\1", "keeps", keep)):
+        if flags and 0 < chance < 1:
+            length = math.ceil(math.log(FALSE_ALARM / (_FAMILIES * 2 * len(flags))) / math.log(chance))
+            if length <= len(flags) and (at := flags.find(flag * length)) >= 0:
+                start = at if len(flags) == kept.size else np.flatnonzero(known)[at]
+                return (
+                    f"The mask {verb} {length:,} or more elements in a row from flat index {start}, "
+                    f"where the ratio asks to keep {keep:.1%}."
+                )
+    return ""
+
+
 def _equal_rows(kept: Array, known: Array, keep: float) -> str:
     kept, known = kept.reshape(-1, kept.shape[-1]), known.reshape(-1, kept.shape[-1])
-    if len(kept) ** 2 * (keep**2 + (1 - keep) ** 2) ** kept.shape[1] >= FALSE_ALARM / _FAMILIES:
+    if (whole := known.all(axis=1)).mean() < 0.5:  # compare the columns that every row shows instead
+        kept, whole = kept[:, known.all(axis=0)], np.ones(len(kept), bool)
+    if len(kept) ** 2 * _agreeing(keep) ** kept.shape[1] >= FALSE_ALARM / _FAMILIES:
         return ""  # rows this short may be equal by chance
     packed, seen = np.packbits(kept, axis=1), dict[bytes, int]()
-    for row in np.flatnonzero(known.all(axis=1)).tolist():
+    for row in np.flatnonzero(whole).tolist():
         if (earlier := seen.setdefault(packed[row].tobytes(), row)) != row:
             return f"The mask repeats: rows {earlier} and {row} are the same in all {kept.shape[1]:,} places."
     return ""
@@ -103,7 +171,7 @@ def unsound_mask(kept: Array, known: Array | None, ratio: float) -> str:
     known = np.ones(kept.shape, bool) if known is None else known
     kept, keep = np.ascontiguousarray(kept & known), 1 - ratio
     hits, trials = int(np.count_nonzero(kept)), int(np.count_nonzero(known))
-    if _implausible(hits, trials, keep, 1):
+    if implausible(hits, trials, keep):
         return f"The mask keeps {hits / trials:.2%} of {trials:,} elements, where the ratio asks for {keep:.2%}."
     if kept.size < 2:
         return ""
@@ -111,5 +179,7 @@ def unsound_mask(kept: Array, known: Array | None, ratio: float) -> str:
     return (
         _equal_rows(kept, known, keep)
         or _correlation(kept.reshape(-1), known.reshape(-1), keep, strides)
+        or _symmetry(kept, known, keep)
         or _uneven_lines(kept, known, keep)
+        or _long_run(kept, known, keep)
     )
