@@ -78,6 +78,23 @@ def test_part_of_a_long_row_with_a_factor_of_its_own(op, length, part, others):
     assert verdict(op, x, scaled(op, x, factor)) == ("wrong" if factor.min() < 1.0015 else "permitted")
 
 
+@NORMALIZERS
+@LENGTHS
+@pytest.mark.parametrize(("dtype", "factor"), [("float32", 1.001), ("float16", 1.01)])
+def test_a_fault_in_the_largest_element_is_not_blamed_on_its_row(op, length, dtype, factor):
+    x = normal(1, length, dtype=dtype)
+    x[0, 777] = 6
+    y = op.reference(x)
+    y[0, 777] *= factor
+    result = wb.judge(op, x, output=y.astype(dtype))
+    assert np.argwhere(result.assessment.wrong).tolist() == [[0, 777]]
+
+
+def test_the_name_of_an_input_is_text():
+    with pytest.raises(wb.ArgumentError, match="must be text"):
+        wb.judge("relu", normal(3), output=normal(3), input=3)
+
+
 @pytest.mark.parametrize("op", [wb.Softmax(0), wb.Softmax(1, -2.0, log=True), wb.L2Normalize(1)], ids=repr)
 def test_long_rows_along_other_axes(op):
     x = normal(*((140_000, 3) if op.axis == 0 else (2, 140_000, 2)))

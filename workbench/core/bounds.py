@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Literal
 
 import numpy as np
 
@@ -30,7 +29,7 @@ class Arithmetic:
 
     format: Format
     sums: Format
-    pin: Literal["low", "high"] | None = None  # holds each shared sum at one end of its range
+    pin: float | None = None  # holds each shared sum at one place in its range: 0 is the low end, and 1 the high
 
     @classmethod
     def of(cls, mode: str) -> "Arithmetic":
@@ -89,11 +88,12 @@ class Arithmetic:
 
     def losable(self, terms: Array, total: Array) -> Array:
         """The error of adding each of `terms`, none negative, to a sum of up to `total`."""
-        losable: Array = np.minimum(terms, self.sums.ulp(total) if self.sums.eps else 0)
+        # Past the format's range, a sound kernel has scaled its terms, and the spacing goes on growing.
+        losable: Array = np.minimum(terms, replace(self.sums, largest=np.inf).ulp(total) if self.sums.eps else 0)
         return losable
 
     def shared_sum(self, low: Array, high: Array, magnitude: Array, terms: int, losable: Array | None) -> "Range":
-        """A sum that every element of its row is then scaled or shifted by. Held at one end if pinned.
+        """A sum that every element of its row is then scaled or shifted by. Held in one place if pinned.
 
         `losable` totals the method of that name over the terms, and is None if some may be negative.
         """
@@ -105,8 +105,10 @@ class Arithmetic:
             under = np.fmin(over, relative * low)
         # A sum that has overflowed leaves nothing of its row, so the range is that of the finite sums.
         total = Arithmetic(replace(self.format, largest=np.inf), self.sums).rounded(low - under, high + over)
-        low, high = total.high if self.pin == "high" else total.low, total.low if self.pin == "low" else total.high
-        return Range(low, high, self)
+        if self.pin is None:
+            return Range(total.low, total.high, self)
+        held = total.low ** (1 - self.pin) * total.high**self.pin
+        return Range(held, held, self)
 
 
 def _growth(terms: int | Array, eps: float) -> Array:

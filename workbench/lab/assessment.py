@@ -71,7 +71,7 @@ class Assessment:
         doubtful = suspect and self._tally_inaccurate(found, tally)
         # Rows of accurate F32 elements cannot break an invariant; in F16, one ULP can be all that there is.
         if doubtful or not self.storage.may_flush:
-            broken = self.op.broken_rows(found.reference, found.output, self._dtype)
+            broken = self.op.broken_rows(found.reference, found.output, self._dtype, *found.operands)
             if broken:
                 self.blame_rows(found, *broken, tally)
         return tally

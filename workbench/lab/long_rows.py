@@ -17,6 +17,7 @@ from workbench.ops.families import Normalizer
 
 LONGEST_WHOLE_ROW = 2**17
 _SAMPLE = 256
+_ANCHORS = 5
 
 
 class LongRows(RowPieces):
@@ -73,19 +74,33 @@ class LongRows(RowPieces):
         return Permission.given_sum(self._op, value, peak, self._op.terms(value, peak), total, scale)
 
     def _row_bounds(self) -> Arrays:
-        """The range of each row's sum, and where in it the kernel's must lie, going by the row's largest output."""
+        """The range of each row's sum, and where in it the kernel's must lie, going by a few large outputs."""
         op, summary = self._op, self.inputs[1:]
 
         def largest(block: Block) -> Array:
-            found = self.measure(block)
-            at = op.shares(found.reference).argmax(op.axis, keepdims=True)
+            """Of every fifth element, from each of five starts."""
+            found, anchors = self.measure(block), []
             slack = self.slack(found, found.ulps > self.storage.accurate_ulps)
-            columns = op.shares(found.reference), found.operands[0], found.output, slack
-            return np.stack([np.take_along_axis(column, at, op.axis) for column in columns])
+            shares, starts = op.shares(found.reference), np.indices(slack.shape, sparse=True)[op.axis] % _ANCHORS
+            for start in range(_ANCHORS):
+                columns = np.where(starts == start, shares, -1), found.operands[0], found.output, slack
+                at = columns[0].argmax(op.axis, keepdims=True)
+                anchors.append([np.take_along_axis(column, at, op.axis) for column in columns])
+            return np.concatenate(anchors)
+
+        def larger(old: Array, new: Array) -> Array:
+            return np.where(np.repeat(new[::4] > old[::4], 4, axis=0), new, old)
 
         low, high = self._sum_ranges()
-        _, x, output, slack = self._per_row(largest, lambda old, new: np.where(new[0] > old[0], new, old))
-        return low, high, *self._permission((x, *summary), low, high).places_in_row(output, slack)
+        places = [
+            self._permission((x, *summary), low, high).places_in_row(output, slack)
+            for _, x, output, slack in np.split(self._per_row(largest, larger), _ANCHORS)
+        ]
+        first, last = np.moveaxis(np.array(places), 1, 0)
+        # One that is out of step with most others is itself at fault, and must not pass the blame to the row.
+        sound = (np.maximum(first, first[:, None]) <= np.minimum(last, last[:, None])).sum(0) > _ANCHORS // 2
+        sound |= sound.sum(0) < 2
+        return low, high, first.max(0, where=sound, initial=0), last.min(0, where=sound, initial=1)
 
     def permission(self, found: Measured) -> Permission:
         with self._lock:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Literal
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from workbench.core.ulp import F32, Format
 from workbench.ops.base import Operator
 from workbench.ops.families import Normalizer
 
-_PINS: tuple[Literal["low", "high"], ...] = ("low", "high")
+_THIRDS = (1 / 3, 2 / 3)
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Permission:
     ceiling: Array
     ends: tuple[Range, ...]  # two where the row shares a factor: with its sum at the least and at the greatest
     between: tuple[Array | float, Array | float] = (0.0, 1.0)  # where each row may lie, from one end to the other
+    bend: Array | float = 0.0  # how far each element's way between the ends may be from a straight line
 
     @classmethod
     def derive(cls, op: Operator, operands: Arrays, math: str) -> "Permission":
@@ -35,8 +35,22 @@ class Permission:
             return cls.given_sum(
                 op, value, summary[0], terms, op.addends(terms, value).sum(op.axis, shared=True), scale
             )
-        arithmetics = [replace(plain, pin=pin) for pin in _PINS] if op.shares_row_factor else [plain]
-        return cls._of([envelope(op.formulas(*map(each.value, operands))) for each in arithmetics], op.scale(*operands))
+
+        def given(pin: float | None) -> Range:
+            return envelope(op.formulas(*map(replace(plain, pin=pin).value, operands)))
+
+        if not op.shares_row_factor:
+            return cls._of([given(None)], op.scale(*operands))
+        if not op.bends_row_factor:
+            return cls._of([given(0), given(1)], op.scale(*operands))
+        whole, a, b = cls._of([given(None)], op.scale(*operands)), given(0), given(1)
+        # A curve that bends one way strays at most 1.5 times as far as at a third; one with an inflection, little more.
+        strays = (
+            np.abs(getattr(inner, side) - (1 - t) * getattr(a, side) - t * getattr(b, side))
+            for t, inner in zip(_THIRDS, map(given, _THIRDS), strict=True)
+            for side in ("low", "high")
+        )
+        return replace(whole, ends=(a, b), bend=2 * reduce(np.maximum, strays))
 
     @classmethod
     def given_sum(cls, op: Normalizer, x: Range, peak: Array, terms: Range, total: Range, scale: Array) -> "Permission":
@@ -58,7 +72,7 @@ class Permission:
 
         Between the two ends, each element's range moves linearly with a position t in [0, 1] that its row shares.
         """
-        a, b = self.ends
+        (a, b), slack = self.ends, slack + self.bend
         first, last = np.zeros(output.shape) + self.between[0], np.zeros(output.shape) + self.between[1]
         for start, end, value in ((a.low, b.low, output + slack), (-a.high, -b.high, slack - output)):
             # start + t (end - start) <= value. Flushing and overflow are not linear, so they say nothing about t.

@@ -77,6 +77,10 @@ class Activation(Elementwise):
         amplitude = abs(self._parameters["a"]) if self.name in ("tanh", "elu") else 1.0
         return np.maximum(super().scale(x), amplitude)
 
+    @property
+    def proportional(self) -> bool:
+        return self.name == "identity" or (self.name == "linear" and not self.b)
+
     def formulas(self, x: Range) -> Sequence[Range]:
         return FUNCTIONS[self.name].formulas(x, **self._parameters)
 

@@ -157,6 +157,11 @@ class Operator(Displayable, ABC):
         return False
 
     @property
+    def bends_row_factor(self) -> bool:
+        """Whether later steps then change each element's share of that error in a way of its own."""
+        return False
+
+    @property
     def pointwise(self) -> bool:
         """Whether each output depends only on the operands at its place, so that any few can be judged alone."""
         return False
@@ -166,7 +171,7 @@ class Operator(Displayable, ABC):
         """Whether the output is the first input times something that does not depend on it."""
         return False
 
-    def broken_rows(self, reference: Array, output: Array, dtype: str) -> tuple[Array, str] | None:
+    def broken_rows(self, reference: Array, output: Array, dtype: str, *operands: Array) -> tuple[Array, str] | None:
         """The rows of a block that break an invariant, and a phrase on the first of them."""
         return None
 

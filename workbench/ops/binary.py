@@ -102,6 +102,10 @@ class Multiply(Binary):
     def magnitude(self, x: Array, y: Array) -> None:
         return None
 
+    @property
+    def proportional(self) -> bool:
+        return True
+
     def formulas(self, x: Range, y: Range) -> Sequence[Range]:
         factor = f32(self.factor)
         return [x * y] if factor == 1 else [x * y * factor, x * factor * y, y * factor * x]

@@ -126,13 +126,22 @@ class Normalizer(Operator):
         total: Array = self.shares(stored).sum(self.axis, keepdims=True)
         return total
 
-    def broken_rows(self, reference: Array, output: Array, dtype: str) -> tuple[Array, str] | None:
+    def broken_rows(self, reference: Array, output: Array, dtype: str, *operands: Array) -> tuple[Array, str] | None:
+        return self.broken_scaled_rows(reference, output, dtype, 0.0)
+
+    def broken_scaled_rows(
+        self, reference: Array, output: Array, dtype: str, whole: Array | float
+    ) -> tuple[Array, str] | None:
+        """For rows of which some elements were dropped. With all of them, the sum of `shares` would be `whole`."""
+
         def rounded(*factors: float) -> Array:
             return np.stack([self.share_of_rows(reference, dtype, factor) for factor in factors])
 
-        return self.broken_totals(self.share_of_rows(output), self.share_of_rows(reference), rounded)
+        return self.broken_totals(self.share_of_rows(output), self.share_of_rows(reference), rounded, whole)
 
-    def broken_totals(self, found: Array, exact: Array, rounded: Callable[..., Array]) -> tuple[Array, str] | None:
+    def broken_totals(
+        self, found: Array, exact: Array, rounded: Callable[..., Array], whole: Array | float = 0.0
+    ) -> tuple[Array, str] | None:
         """Elements can each be within an ULP while their row is useless, as when all round to zero.
 
         All are sums of `shares`: of the output, of the reference, and of the reference rescaled by each of
@@ -140,7 +149,7 @@ class Normalizer(Operator):
         """
         name, root = self.invariant
         total, exact = found ** (1 / root), exact ** (1 / root)
-        off = np.abs(total - exact) > CEILING * exact
+        off = np.abs(total - exact) > CEILING * np.maximum(exact, whole ** (1 / root))
         if not off.any():
             return None
         least, nearly, usual, most = rounded(1 - CEILING, _NEARLY, 1, 1 + CEILING) ** (1 / root)

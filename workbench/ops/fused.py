@@ -28,6 +28,10 @@ def _draws(stage: Operator) -> bool:
     return isinstance(stage, Dropout) and stage.forward
 
 
+def _rectifies(stage: Operator) -> bool:
+    return isinstance(stage, Activation) and stage.name in ("relu", "leaky_relu", "abs")
+
+
 @operator
 class Fused(Operator):
     """Each stage's first output feeds the next stage's first input.
@@ -141,7 +145,7 @@ class Fused(Operator):
         for position, (stage, own) in enumerate(self._steps(operands)):
             if isinstance(stage, Normalizer):
                 scale, axis = stage.scale(*own), stage.axis
-            elif position and stage.proportional:
+            elif position and isinstance(stage, Dropout):
                 scale = np.abs(stage.exact(scale, *own[1:]))
             elif axis is not None and isinstance(stage, Elementwise):
                 size = stage.magnitude(*own)
@@ -153,14 +157,18 @@ class Fused(Operator):
 
     @property
     def _last_shaping(self) -> int:
-        """The stage after which the value is only multiplied by constants."""
-        return max((i for i, stage in enumerate(self.stages) if not stage.proportional), default=0)
+        """The stage after which each element goes its own way."""
+        return max((i for i, stage in enumerate(self.stages) if not stage.pointwise), default=0)
 
     @property
     def shares_row_factor(self) -> bool:
         shaping = self.stages[self._last_shaping]
         axes = {getattr(stage, "axis", None) for stage in self.stages if not isinstance(stage, Elementwise)}
         return shaping.shares_row_factor and len(axes) == 1
+
+    @property
+    def bends_row_factor(self) -> bool:
+        return not all(stage.proportional for stage in self.stages[self._last_shaping + 1 :])
 
     @property
     def pointwise(self) -> bool:
@@ -186,11 +194,20 @@ class Fused(Operator):
                 gap = np.where(np.abs(exact) < storage.tiny, np.maximum(gap, np.abs(exact)), gap)
         return gap
 
-    def broken_rows(self, reference: Array, output: Array, dtype: str) -> tuple[Array, str] | None:
-        shaping = self.stages[self._last_shaping]
-        # Once some elements are dropped, the total of the others says little. A row of zeros is still useless.
-        holds = shaping is self.stages[-1] or not (output.any() or (isinstance(shaping, Softmax) and shaping.log))
-        return shaping.broken_rows(reference, output, dtype) if holds else None
+    def broken_rows(self, reference: Array, output: Array, dtype: str, *operands: Array) -> tuple[Array, str] | None:
+        shaping, *later = self.stages[self._last_shaping :]
+        if not later:
+            return shaping.broken_rows(reference, output, dtype)
+        if not isinstance(shaping, Normalizer) or (isinstance(shaping, Softmax) and shaping.log):
+            return None
+        # A softmax is never negative, so the likes of relu only multiply it too.
+        if not all(stage.proportional or (isinstance(shaping, Softmax) and _rectifies(stage)) for stage in later):
+            return None
+        gain = np.ones(())
+        for stage, others in list(self._with_operands(operands[1:]))[-len(later) :]:
+            gain = stage.exact(gain, *others)
+        whole = np.broadcast_to(shaping.shares(np.abs(gain)), output.shape).mean(shaping.axis, keepdims=True)
+        return shaping.broken_scaled_rows(np.abs(reference), np.abs(output), dtype, whole)
 
     def draws(self, shape: Shape) -> Arrays:
         return tuple(kept for stage in self.stages for kept in stage.draws(shape))

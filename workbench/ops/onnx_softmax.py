@@ -69,7 +69,7 @@ class FlattenedSoftmax(Operator):
     def spread(self, x: Range, *others: Array) -> Range:
         return _shaped_like(x, self._plain.spread(self._range_rows(x)))
 
-    def broken_rows(self, reference: Array, output: Array, dtype: str) -> tuple[Array, str] | None:
+    def broken_rows(self, reference: Array, output: Array, dtype: str, *operands: Array) -> tuple[Array, str] | None:
         return self._plain.broken_rows(self._rows(reference), self._rows(output), dtype)
 
     @property

@@ -73,6 +73,8 @@ def misplaced(evidence: Evidence) -> str:
     if wrong.sum() < 2:
         return ""
     even = output.size // 2 * 2
+    if evidence.agrees(output, reference)[wrong].all():
+        return ""  # values this close to their own fit their neighbours' only because those are alike
     if evidence.agrees(output[:even], reference[np.arange(even) ^ 1]).all() and wrong.mean() > 0.25:
         return "Neighbouring elements are swapped in pairs. The first F16 value belongs in the low half of a word."
     if not evidence.agrees(output, reference)[wrong].any():
