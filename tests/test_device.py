@@ -79,9 +79,10 @@ def test_ten_thousand_runs_leave_memory_flat():
         gc.collect()
         return psutil.Process().memory_info().rss, len(device._programs)
 
-    (first, programs), (second, _), (third, later_programs) = churn(2400), churn(5000), churn(5000)
-    assert later_programs == programs
-    assert min(second - first, third - second) < 2**20  # a leak grows in both; a driver may take one more chunk, once
+    (first, programs), *later = churn(2400), *(churn(5000) for _ in range(2 if device.software else 5))
+    sizes, later_programs = zip(*later, strict=True)
+    assert later_programs[-1] == programs
+    assert np.diff([first, *sizes]).min() < 2**20  # a leak grows in each; a driver takes a few chunks, and then no more
 
 
 def test_staged_reads_give_the_same_bytes(monkeypatch):

@@ -68,6 +68,9 @@ def test_fully_connected_flattens_an_image():
         ("mobile", None, False, (33, 63, 65), "float32"),
         ("software", 16, True, (68, 260, 72), "float32"),
         ("desktop", None, False, (1, 1000, 10), "float16"),
+        ("desktop", None, True, (1, 1000, 10), "float16"),
+        ("desktop", None, True, (7, 1000, 10), "float32"),
+        ("desktop", None, True, (9, 1003, 9), "float32"),
     ],
 )
 def test_tilings_with_a_row_that_overflows(target, held, transposed, sizes, dtype, monkeypatch):

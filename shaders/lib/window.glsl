@@ -24,8 +24,12 @@ Total over{{ a }}(Place place, uvec4 index, bvec4 inside) {
 {% else %}
     for (uint tap = 0u; tap < size{{ a }}; ++tap) {
         uvec4 position = place.at{{ a }} * step{{ a }} + tap * dilation{{ a }} - before{{ a }};
+{% if axis.rule and not axis.rule.overhangs %}
+        add(total, lost, {{ chain.inner }}(place, index + position * stride{{ a }}, inside));
+{% else %}
         bvec4 real = both(inside, lessThan(position, uvec4(length{{ a }})));
         add(total, lost, {{ chain.inner }}(place, index + clamped(position, last{{ a }}) * stride{{ a }}, real));
+{% endif %}
     }
 {% endif %}
     return settled(total, lost);

@@ -8,6 +8,10 @@
 // A matrix product. Each invocation keeps {{ tiling.rows }} × {{ 4 * tiling.quads }} sums. Factors arrive in blocks of 4 lines × 4 values of k.
 const uint DEPTH = {{ tiling.depth }}u;  // values of k in one step
 const uvec2 TEAM = uvec2({{ tiling.down }}u, {{ tiling.across }}u);  // invocations that share a tile, down and across
+{% if interleaved %}
+// The slabs of k are dealt out in turn, four values each, so that neighbouring invocations read neighbouring memory.
+{% endif %}
+#define K_STEP {{ "(4u * slabs)" if interleaved else "4u" }}  // from one block to the next
 uint k_first, k_end;
 {% for side in sides %}
 
@@ -68,7 +72,7 @@ vec4 shrunk_sums(uvec3 place) {
     Lines_left row = lines_left(place.x, place.y{{ " & ~3u" if left.quads_along == "lines" }});
     Lines_right columns = lines_right(place.x, place.z);
     vec4 total = vec4(0.0), sum = total;
-    for (uint k = k_first; k < k_end; k += 4u) {
+    for (uint k = k_first; k < k_end; k += K_STEP) {
         mat4 a = transpose(ready_left(block_left(row, k), row, k)), b = ready_right(block_right(columns, k), columns, k);
 {% if left.quads_along == "lines" %}
         if ((place.y & 2u) != 0u) a = mat4(a[2], a[3], a[0], a[1]);
@@ -104,13 +108,23 @@ uniform uint sum_count;  // not a constant, so that its loop is not unrolled wit
 
 void main() {
     uint job = {{ "group_index()" if tiling.via_shared else "group_index() * LOCAL_SIZE + gl_LocalInvocationIndex" }};
+{% if interleaved %}
+    uint slab = digit(job, slabs);
+{% endif %}
     uvec3 corner = box_first;
     corner.z += digit(job, tiles.z) * {{ 4 * tiling.quads }}u * TEAM.y;
     corner.y += digit(job, tiles.y) * {{ tiling.rows }}u * TEAM.x;
     corner.x += digit(job, tiles.x);
-    if (job >= slabs) return;
-    k_first = {{ "k_range.x + job * slab_length" if slabbed else "0u" }};
+{% if interleaved %}
+    if (job > 0u) return;
+    k_first = k_range.x + 4u * slab;
+    k_end = k_range.y;
+{% else %}
+    uint slab = job;
+    if (slab >= slabs) return;
+    k_first = {{ "k_range.x + slab * slab_length" if slabbed else "0u" }};
     k_end = {{ "min(k_range.y, k_first + slab_length)" if slabbed else "k_range.y" }};
+{% endif %}
 {% if tiling.via_shared %}
     // Each four invocations form a square: pairs that read the same quad halve the traffic of shared memory.
     uint own = gl_LocalInvocationIndex;
@@ -128,6 +142,6 @@ void main() {
         // An invocation's quads of rows and of columns lie a team apart, so that neighbours touch neighbouring memory.
         uint row = i / {{ tiling.quads }}u, quad = i % {{ tiling.quads }}u;
         uvec3 place = corner + uvec3(0u, (uvec2(row / 4u, quad) * TEAM + member) * 4u + uvec2(row % 4u, 0u));
-        if (place.y < box_end.y && place.z < box_end.z) keep(first_slab + job, place, results[i]);
+        if (place.y < box_end.y && place.z < box_end.z) keep(first_slab + slab, place, results[i]);
     }
 }

@@ -9,22 +9,23 @@ void main() {
     place.x += job;
     if (job >= size.x) return;
 
+    vec4 sum = vec4(0.0){{ ", total = sum, shrunk_total = sum, shrunk_sum = sum" if careful_sums }};
+    // Several slabs are asked for at once, so that their loads overlap.
+    for (uint first = 0u; first < slabs; first += {{ at_once }}u) {
+{% for i in range(at_once) %}
+        uint at{{ i }} = partial_at(min(first + {{ i }}u, slabs - 1u), place);
+        vec4 part{{ i }} = load_partials(at{{ i }}){{ ", shrunk%d = load_partials(at%d + 1u)" % (i, i) if careful_sums }};
+{% endfor %}
+{% for i in range(at_once) %}
+        bvec4 real{{ i }} = bvec4(first + {{ i }}u < slabs);
+        sum = S(sum + mix(vec4(0.0), part{{ i }}, real{{ i }}));
 {% if careful_sums %}
-    vec4 total = vec4(0.0), sum = total, shrunk_total = total, shrunk_sum = total;
-    for (uint slab = 0u; slab < slabs; ++slab) {
-        sum += load_partials(partial_at(slab, place));
-        shrunk_sum += load_partials(partial_at(slab, place) + 1u);
+        shrunk_sum += mix(vec4(0.0), shrunk{{ i }}, real{{ i }});
         carry(total, sum);
         carry(shrunk_total, shrunk_sum);
         forget_nan(shrunk_sum);
-    }
-    deliver(place, total, shrunk_total);
-{% else %}
-    vec4 sum = vec4(0.0);
-    for (uint slab = 0u; slab < slabs; ++slab) {
-        vec4 partial = load_partials(partial_at(slab, place));
-        sum = S(sum + partial);
-    }
-    deliver(place, sum);
 {% endif %}
+{% endfor %}
+    }
+    deliver(place, {{ "total, shrunk_total" if careful_sums else "sum" }});
 }

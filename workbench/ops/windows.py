@@ -53,6 +53,11 @@ class Slide:
         start = min(max(reach.start, 0), self.length)
         return range(start, max(start, min(reach.stop, self.length)))
 
+    @property
+    def overhangs(self) -> bool:
+        """Whether some window reaches outside the input."""
+        return self.inside(range(self.count)) != self.reach(range(self.count))
+
     def cells(self, outputs: Array, padded: bool = False) -> Array:
         """How many taps of each output lie in the input or, if `padded`, in the input and its padding."""
         low, high = (-self.before, self.length + self.after) if padded else (0, self.length)

@@ -13,7 +13,7 @@ from workbench.core.spec import Shape, TensorSpec, ceil_div
 from workbench.ops.kernels.factors import Factor, Matrices, Sizes, on_quads
 from workbench.ops.kernels.kernel import Access, Box, Kernel, halves
 from workbench.ops.kernels.pipeline import Pipeline
-from workbench.ops.kernels.product_schedule import SMALL_WORK, Tiling, choose_tiling, slab_length
+from workbench.ops.kernels.product_schedule import SMALL_WORK, Tiling, choose_tiling, slab_length, slabs_at_once
 from workbench.ops.kernels.stages import Operand, glsl_type
 
 _PLAIN_F16_TERMS = 2048  # an F32 sum of this many terms is within a quarter of an F16 ULP
@@ -98,7 +98,15 @@ class _Planner:
     def _slab_length(self) -> int:
         images, batches, rows, _ = self._shape
         invocations = self._tiling.invocations(batches, rows, images * self._padded)
-        return slab_length(self.kernel.options, invocations, self.product.left.depth)
+        return slab_length(self.kernel.options, invocations, self.product.left.depth, self._interleaves)
+
+    @property
+    def _interleaves(self) -> bool:
+        """Whether neighbouring invocations take neighbouring values of k, as they should where a thin product's
+        larger factor has k last. An F16 sum keeps its order."""
+        options, right = self.kernel.options, self.product.right
+        thin = not self._tiling.via_shared and isinstance(right, Matrices) and right.k_is_last
+        return thin and options.target != "software" and options.math in ("careful", "highp")
 
     @cached_property
     def _stretches(self) -> list[range]:
@@ -179,6 +187,7 @@ class _Planner:
             local_size = self.kernel.options.local_size(64)
             groups = ceil_div(Tiling(1, 1).invocations(*map(len, box)), local_size)
             accesses, defines = [Access(partials), *self._writes(box)], {"local_size": local_size, "delivers": True}
+            defines["at_once"] = slabs_at_once(self.kernel.options, self._slab_count)
             yield self._dispatch("product_slabs", box, accesses, groups, defines, {"slabs": self._slab_count})
 
     def _multiply(self, box: Box, ks: range, first_slab: int, writes: Sequence[Access]) -> Pass:
@@ -194,9 +203,11 @@ class _Planner:
             for read, loader in zip(self._reads(box, ks), loaders.values(), strict=True)
         ]
         defines = {"local_size": local_size, "delivers": self._slab_count == 1, "tiling": tiling, **loaders}
-        defines["carry_every"] = self._carry_every
+        interleaved = self._interleaves and self._slab_count > 1
+        defines |= {"carry_every": self._carry_every, "interleaved": interleaved}
         # What the number of terms is known to be a multiple of.
-        defines["k_unit"] = 1 if self._generic or not on_quads(ks) else 4 if len(ks) % tiling.depth else tiling.depth
+        whole_steps = len(ks) % tiling.depth == 0 and not interleaved
+        defines["k_unit"] = 1 if self._generic or not on_quads(ks) else tiling.depth if whole_steps else 4
         bound = reads[1].elements or range(max(1, right.operand.spec.size))
         sizes = left.sizes("left") | right.sizes("right") | {"bound": (bound[0], bound[-1])}
         sizes |= {"tiles": tiling.counts(*map(len, box)), "k_range": (ks.start, ks.stop)}

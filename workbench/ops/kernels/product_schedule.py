@@ -12,6 +12,7 @@ _LONGEST_SLAB = 2**13
 MOST_TERMS = _LONGEST_SLAB * 2**15  # the pass that adds the slabs takes one trip for each
 SMALL_WORK = 2**20  # multiply-adds that a software driver does in less time than it takes to compile a shader
 
+_THIN_DEPTH = _SLABS_AT_ONCE = 8  # more were no faster on an H100
 _BUSY = {"desktop": 2**15, "mobile": 2**12, "software": 1}  # invocations that fill the device
 
 
@@ -53,7 +54,8 @@ def _own_tile(held: int) -> Tiling:
 def choose_tiling(options: Options, batches: int, rows: int, columns: int, depth: int) -> Tiling:
     """The preferred tiling, with the schedule's `held`, `via_shared` and `local_size` applied as far as they can be."""
     asked, outputs = options.schedule, batches * rows * columns
-    roomy = min(rows, columns) >= 64 and options.math not in ("mixed", "half")  # their rounding is much code
+    rounds = options.math in ("mixed", "half")  # which is much code
+    roomy = min(rows, columns) >= 64 and not rounds
     if options.target == "software":
         via_shared, held = False, 1 if rows == 1 or outputs * depth < SMALL_WORK else 16 if roomy else 4
     else:
@@ -65,7 +67,9 @@ def choose_tiling(options: Options, batches: int, rows: int, columns: int, depth
     local_size = options.local_size(256 if options.target == "desktop" else 128)
     squares = local_size >= 4 and local_size == next_power_of_two(local_size)
     if not ((via_shared if asked.via_shared is None else asked.via_shared) and squares and depth):
-        return tiling
+        # A long thin product waits on memory, unless each invocation has several loads under way.
+        waits = options.target != "software" and tiling.rows <= 4 and depth >= 128 and not rounds
+        return replace(tiling, depth=_THIN_DEPTH) if waits else tiling
     own_rows = max(4, tiling.rows)
     down = max(2, min(next_power_of_two(ceil_div(rows, own_rows)), next_power_of_two(math.isqrt(local_size))))
     for step in (16, 8, 4):
@@ -75,11 +79,21 @@ def choose_tiling(options: Options, batches: int, rows: int, columns: int, depth
     return tiling
 
 
-def slab_length(options: Options, invocations: int, depth: int) -> int:
-    """The values of k that one invocation sums. A product with too few outputs to fill the device is cut along k."""
+def slab_length(options: Options, invocations: int, depth: int, interleaves: bool) -> int:
+    """The values of k that one invocation sums. A product with too few outputs to fill the device is cut along k.
+
+    So is one that `interleaves` its slabs, until neighbours together read a whole cache line.
+    """
     slabs = min(_BUSY[options.target] // invocations, math.isqrt(depth), depth // 128)
+    if interleaves and depth >= 512:
+        slabs = max(slabs, 8)
     if options.schedule.split is not None:
         slabs = max(slabs, 2) if options.schedule.split else 1
     elif options.math not in ("careful", "highp"):
         slabs = 1  # an F16 sum's error depends on its order, which should not change with the device
     return min(_LONGEST_SLAB, 16 * max(1, ceil_div(depth, 16 * max(1, slabs))))
+
+
+def slabs_at_once(options: Options, slabs: int) -> int:
+    """How many the pass that adds them loads together."""
+    return 1 if options.target == "software" else min(_SLABS_AT_ONCE, next_power_of_two(slabs))
