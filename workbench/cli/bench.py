@@ -1,6 +1,5 @@
 """`workbench bench`."""
 
-import json as jsonlib
 from math import isnan
 from typing import Any
 
@@ -8,6 +7,7 @@ from workbench.cli.flags import Several, Switch, split_commas
 from workbench.cli.outcome import exit_code
 from workbench.gl import discovery
 from workbench.lab.benchmarking import PEERS, bench_rows
+from workbench.views.wording import strict_json
 
 _HEADER = f"{'op':<21}{'dims':>13}  dtype   math    verdict         ours     limit  /limit  speedup  peers"
 
@@ -58,6 +58,5 @@ def bench(
             print(discovery.device(device))
             print(f"Times in µs by the {row['timer']}. The limit is a copy of the same bytes.\n\n{_HEADER}")
         verdicts.append(row["verdict"])
-        finite = {name: value if value == value and value != float("inf") else None for name, value in row.items()}
-        print(jsonlib.dumps(finite) if json else _line(row), flush=True)
+        print(strict_json(row) if json else _line(row), flush=True)
     return exit_code(verdicts)

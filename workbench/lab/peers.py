@@ -11,9 +11,11 @@ import numpy as np
 
 from workbench.ops.activation import Activation
 from workbench.ops.base import Operator
+from workbench.ops.convolution import Convolution
 from workbench.ops.dropout import Dropout
 from workbench.ops.fused import Fused
 from workbench.ops.l2_normalize import L2Normalize
+from workbench.ops.matmul import FullyConnected, MatMul
 from workbench.ops.softmax import Softmax
 
 Peer = Callable[..., tuple[Any, ...]]
@@ -60,6 +62,8 @@ def numpy_peer(op: Operator) -> Peer | None:
             return lambda x: _numpy_dropout(op, x)
         case Activation():
             return lambda x: (op.exact(x).astype(x.dtype, copy=False),)
+        case MatMul():
+            return lambda a, b: (a @ b,)
     return None
 
 
@@ -99,6 +103,14 @@ def torch_peer(op: Operator) -> Peer | None:
         y, mask = torch.native_dropout(x, ratio, True)
         return y, mask.to(x.dtype)
 
+    def fully_connected(x: Any, weights: Any, *bias: Any) -> tuple[Any, ...]:
+        return (functional.linear(x if x.shape[-1] == weights.shape[1] else x.flatten(1), weights, *bias),)
+
+    def convolution(x: Any, weights: Any, *bias: Any) -> tuple[Any, ...]:
+        settings = {name: getattr(op, name) for name in ("stride", "padding", "dilation")}
+        convolve = getattr(functional, f"conv{x.ndim - 2}d")
+        return (convolve(x, weights, *bias, groups=x.shape[1] // weights.shape[1], **settings),)
+
     match op:
         case Fused():
             return _chained(op, torch_peer)
@@ -113,4 +125,10 @@ def torch_peer(op: Operator) -> Peer | None:
         case Activation():
             function = _torch_activation(op)
             return lambda x: (function(x),)
+        case MatMul():
+            return lambda a, b: (a @ b,)
+        case FullyConnected(transpose_weights=True):
+            return fully_connected
+        case Convolution(padding=int()):
+            return convolution
     return None

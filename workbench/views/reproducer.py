@@ -1,8 +1,6 @@
 """Writes a folder from which anyone can repeat a case."""
 
 import io
-import json
-import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -18,6 +16,7 @@ from workbench.lab.shader import Shader
 from workbench.ops.custom import Custom
 from workbench.store.folders import as_path, folder_name, writing_to
 from workbench.views.shader_source import keywords, literal
+from workbench.views.wording import strict_json
 
 Files = dict[str, bytes]
 
@@ -46,17 +45,7 @@ def test_case():
 
 
 def as_json(result: Result, **more: Any) -> str:
-    """Strict JSON, in which NaN is null and infinity is the text "Infinity"."""
-
-    def strict(value: Any) -> Any:
-        value = value.item() if isinstance(value, np.generic) else value
-        if isinstance(value, float) and not math.isfinite(value):
-            return None if math.isnan(value) else json.dumps(value)
-        return value
-
-    return json.dumps(
-        {name: strict(value) for name, value in (result.as_row() | {"ok": result.ok} | more).items()}, indent=2
-    )
+    return strict_json(result.as_row() | {"ok": result.ok} | more, indent=2)
 
 
 def _npz(arrays: Mapping[str, Any]) -> bytes:
