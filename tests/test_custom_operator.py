@@ -116,3 +116,54 @@ def test_bad_definitions_are_refused_at_once(name, function, settings, cause):
     with pytest.raises(wb.ArgumentError, match=cause):
         wb.custom_operator(name, function, **settings)
     assert "mine" not in wb.operators()
+
+
+def scaled_relu(x):
+    y = x * 0.1
+    np.maximum(y, 0, out=y)
+    return y
+
+
+def through_a_view(x):
+    y = x * 0.1
+    flat = y.reshape(-1)
+    np.maximum(flat, 0, out=flat)
+    return y
+
+
+@pytest.mark.parametrize("function", [scaled_relu, through_a_view])
+def test_a_step_in_place_counts(function):
+    x = np.linspace(-0.4, 0.4, 100, dtype="float32")
+    assert wb.judge(wb.custom_operator("own", function, axes=()), x, output=x * np.float32(0.1)).verdict == "wrong"
+
+
+def test_steps_in_place_keep_their_bound():
+    def softplus(x):
+        y = np.exp(x.copy()).reshape(-1)
+        y += 1
+        np.log(y, out=y)
+        return y.reshape(x.shape)
+
+    x = np.linspace(-20, 4, 100, dtype="float32")
+    assert wb.judge(wb.custom_operator("own", softplus, axes=()), x, output=softplus(x)).verdict == "permitted"
+
+
+@pytest.mark.parametrize(("length", "factor"), [(50257, 0), (50257, 4), (1000, 2)])
+def test_a_useless_row_is_wrong_however_small_its_values(length, factor):
+    op = wb.custom_operator("own", lambda x: np.exp(x) / np.exp(x).sum(-1, keepdims=True), axes=-1)
+    x = np.random.default_rng(0).standard_normal((2, length)).astype("float16")
+    verdicts = [wb.judge(op, x, output=(op.reference(x) * f).astype("float16"), math="mediump") for f in (1.01, factor)]
+    assert [result.verdict for result in verdicts] == ["permitted", "wrong"]
+
+
+def test_a_row_that_cancels_to_nothing_may_keep_its_rounding():
+    op = wb.custom_operator("own", lambda x: x - x.mean(-1, keepdims=True), axes=-1)
+    x = np.full((1, 100), 0.1, "float32")
+    assert wb.judge(op, x, output=x - x.cumsum()[-1] / 100).verdict == "permitted"
+
+
+def test_either_side_of_a_step_is_permitted_at_a_tie():
+    op = wb.custom_operator("own", lambda x, step=0.3: np.floor(x / step + 0.5), axes=())
+    x = np.array([0.75, 0.8], "float32")
+    assert wb.judge(op, x, output=np.array([3, 3], "float32")).verdict == "permitted"
+    assert wb.judge(op, x, output=np.array([3, 2], "float32")).verdict == "wrong"

@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.core import patterns
 from workbench.core.blocks import Block
-from workbench.core.bounds import Arithmetic, Range
+from workbench.core.bounds import CEILING, Arithmetic, Range
 from workbench.core.errors import ArgumentError, WorkbenchError
 from workbench.core.hashing import hash_arrays
 from workbench.core.spec import Array, Arrays, Shape, parse_shape, parse_shapes, wrap_axis
@@ -24,6 +24,8 @@ from workbench.ops.kernels.stages import Operand
 from workbench.ops.tracing import UntraceableError, trace
 
 Function = Callable[..., Any]
+
+_NUDGE = 2.0**-21  # four F32 ULPs
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,18 @@ class Custom(Operator):
 
     def magnitude(self, *operands: Array) -> Array | None:
         return self.definition.magnitude and self._evaluate(self.definition.magnitude, operands)
+
+    def scale(self, *operands: Array) -> Array:
+        usual, exact = super().scale(*operands), self.exact(*operands)
+        if axes := self.row_axes(exact.shape):
+            # A row may be far below 1, as a softmax's is. One that cancels to nothing keeps what F32 rounding leaves.
+            magnitude = self.magnitude(*operands)
+            largest = np.fmax.reduce(np.abs(exact) if magnitude is None else magnitude, axes, keepdims=True)
+            bound = self.formulas(*map(Arithmetic.of("highp").value, operands))[0]
+            return np.asarray(np.fmin(usual, np.fmax(largest, (bound.high - bound.low) / CEILING)))
+        # At a step, the least rounding gives the value on its other side.
+        nudged = (self.exact(operands[0] * (1 + nudge), *operands[1:]) for nudge in (-_NUDGE, _NUDGE))
+        return np.asarray(reduce(np.fmax, (2 * np.abs(other - exact) / CEILING for other in nudged), usual))
 
     def _traced(self, *operands: Range) -> Range:
         return trace(self._bound(self.definition.formula or self.definition.function), *operands)

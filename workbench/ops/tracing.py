@@ -62,7 +62,15 @@ class Traced(NDArrayOperatorsMixin):
     """Stands in for an array. Comparisons see the middle of each range."""
 
     def __init__(self, range: Range) -> None:
-        self.range = range
+        self._range = range
+        # Views of an array share one list of the writes to it. A view that has missed one can no longer be followed.
+        self._writes, self._seen = list[None](), 0
+
+    @property
+    def range(self) -> Range:
+        if self._seen != len(self._writes):
+            raise UntraceableError("reading an array that was changed through a view")
+        return self._range
 
     @property
     def shape(self) -> Shape:
@@ -84,19 +92,27 @@ class Traced(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
         name = ufunc.__name__
-        keywords.pop("out", None)  # `x += 1` rebinds x to what is returned
+        (target,) = keywords.pop("out", (None,))
         if method != "__call__" or keywords or name not in (*_STEPS, *_COMPARISONS):
             raise UntraceableError(name)
+        # A plain array cannot hold ranges, but `total += x` rebinds it to what is returned.
+        if target is not None and (name in _COMPARISONS or not (isinstance(target, Traced) or target is operands[0])):
+            raise UntraceableError(f"{name} with out=")
         if name in _COMPARISONS:
             return ufunc(*((x.range.low + x.range.high) / 2 if isinstance(x, Traced) else x for x in operands))
-        return Traced(_STEPS[name](*map(self._lift, operands)))
+        result = _STEPS[name](*map(self._lift, operands))
+        if not isinstance(target, Traced):
+            return Traced(result)
+        target._writes.append(None)
+        target._range, target._seen = result, len(target._writes)
+        return target
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         name = {"amax": "max", "amin": "min"}.get(function.__name__, function.__name__)
         if name == "where":
             return Traced(where(arguments[0], *map(self._lift, arguments[1:])))
         if function in _REARRANGEMENTS:
-            return self._each_end(lambda end: function(end, *arguments[1:], **keywords))
+            return self._view(lambda end: function(end, *arguments[1:], **keywords))
         if name in ("sum", "mean", "max", "min", "var", "std", "clip"):
             return getattr(self, name)(*arguments[1:], **keywords)
         raise UntraceableError(name)
@@ -104,11 +120,19 @@ class Traced(NDArrayOperatorsMixin):
     def _each_end(self, function: Callable[[Array], Array]) -> "Traced":
         return Traced(self.range.monotone(function))
 
+    def _view(self, function: Callable[[Array], Array]) -> "Traced":
+        view = self._each_end(function)
+        view._writes, view._seen = self._writes, self._seen
+        return view
+
     def __getitem__(self, index: Any) -> "Traced":
-        return self._each_end(lambda end: end[index])
+        return self._view(lambda end: end[index])
+
+    def copy(self) -> "Traced":
+        return Traced(self.range)
 
     def reshape(self, *shape: Any) -> "Traced":
-        return self._each_end(lambda end: end.reshape(*shape))
+        return self._view(lambda end: end.reshape(*shape))
 
     def clip(self, min: Any = None, max: Any = None) -> "Traced":
         raised = self.range if min is None else self.range.maximum(self._lift(min))
@@ -128,11 +152,12 @@ class Traced(NDArrayOperatorsMixin):
         total = self.sum(axis, keepdims)
         return Traced(total.range / float(self.size // total.size))
 
-    def var(self, axis: Any = None, keepdims: bool = False) -> "Traced":
-        return Traced((self.range - self.mean(axis, True).range).square()).mean(axis, keepdims)
+    def var(self, axis: Any = None, *, keepdims: bool = False, ddof: int = 0) -> "Traced":
+        total = Traced((self.range - self.mean(axis, True).range).square()).sum(axis, keepdims)
+        return Traced(total.range / float(self.size // total.size - ddof))
 
-    def std(self, axis: Any = None, keepdims: bool = False) -> "Traced":
-        return Traced(self.var(axis, keepdims).range.sqrt())
+    def std(self, axis: Any = None, **settings: Any) -> "Traced":
+        return Traced(self.var(axis, **settings).range.sqrt())
 
 
 def trace(function: Callable[..., Any], *operands: Range) -> Range:
