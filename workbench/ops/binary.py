@@ -42,6 +42,10 @@ class Binary(Elementwise):
         pipeline.broadcast_to(self.output_shapes(pipeline.shape, operands[0].spec.shape)[0])
         pipeline.stage(Stage("functors/binary.glsl", f"binary_{self.kind}", {"y": operands[0], **self._constants}))
 
+    def generate(self, position: int, shape: Shape, pattern: str, random: np.random.Generator) -> Array:
+        """A sum overflows, or stays tiny, only if both operands take part."""
+        return super().generate(0 if pattern in ("wide", "tiny", "special") else position, shape, pattern, random)
+
     def default_shapes(self) -> Sequence[tuple[Shape, ...]]:
         """Equal shapes, then a row, a column, channels, a scalar, and each operand stretched by the other."""
         equal = [((3, 5),), ((7, 127),), ((256, 4100),)]

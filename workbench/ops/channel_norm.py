@@ -56,8 +56,9 @@ class PerChannel(Elementwise):
         return given + (given[0][self.axis :][:1],) * (len(self.input_names) - len(given))
 
     def generate(self, position: int, shape: Shape, pattern: str, random: np.random.Generator) -> Array:
-        if self.input_names[position] in ("variance", "std"):
-            return np.exp(random.standard_normal(shape, np.float32))
+        if (name := self.input_names[position]) in ("variance", "std"):
+            dead = name == "variance" and pattern == "tiny"  # where epsilon matters
+            return np.exp(random.standard_normal(shape, np.float32)) * np.float32(1e-5 if dead else 1)
         return super().generate(position, shape, pattern, random)
 
 

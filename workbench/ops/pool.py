@@ -1,5 +1,6 @@
 """Max, average and L2 pooling, over sliding windows or whole planes."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import ClassVar, Literal
@@ -147,7 +148,13 @@ class Pool(Operator):
             pipeline.produce(tuple(axis.count for axis in axes), gather.passes, reads=1)
 
     def default_shapes(self) -> Sequence[tuple[Shape, ...]]:
-        return suited(self, [*IMAGE_SHAPES, (2, 3, 129), (1, 2, 5, 6, 7)])
+        odd_planes = [(2, 16, 57, 59)] if self.size is None else []
+        return suited(self, [*IMAGE_SHAPES, *odd_planes, (2, 3, 129), (1, 2, 5, 6, 7)])
+
+    def generate(self, position: int, shape: Shape, pattern: str, random: np.random.Generator) -> Array:
+        """A whole plane that is pooled is one row of the pattern."""
+        rows = (*shape[:2], math.prod(shape[2:])) if self.size is None else shape
+        return super().generate(position, rows, pattern, random).reshape(shape)
 
 
 def _is_global(geometry: Sequence[Slide]) -> bool:
