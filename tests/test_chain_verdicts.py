@@ -1,4 +1,4 @@
-"""Stages after a softmax or a norm excuse nothing that it would not be excused alone."""
+"""Later stages of a chain neither excuse a fault of an earlier one, nor raise an alarm about a sound one."""
 
 import numpy as np
 import pytest
@@ -67,3 +67,31 @@ def test_a_scaled_sum_of_squares_may_pass_the_largest_f32():
     y = scaled / np.sqrt(textbook.sequential(scaled * scaled))
     for op in ("l2_normalize", "l2_normalize+identity"):
         assert wb.judge(op, x, output=y).verdict == "permitted"
+
+
+@pytest.mark.parametrize("tail", ["identity", "relu", "relu+linear(a=30)"])
+def test_a_product_keeps_its_ceiling_through_later_stages(tail):
+    op, finish = wb.fuse(wb.MatMul(), tail), wb.parse_operator(tail).reference
+    a, b = normal((64, 64), "float16") * 30, normal((64, 64), "float16", seed=1)
+    y = finish(wb.run(wb.MatMul(), a, b, math="mixed")).astype("float16")
+    assert wb.judge(op, a, b, output=y, math="mixed").ok
+    a, b = normal((16, 1024), "float16") * 0.02, normal((1024, 32), "float16", seed=1) / 56
+    assert wb.judge(op, a, b, output=np.zeros((16, 32), "float16"), math="mixed").verdict == "wrong"
+
+
+def test_a_large_weight_after_a_norm_raises_no_alarm():
+    op = wb.fuse(wb.LayerNorm(weight=False, bias=False), wb.Multiply())
+    assert wb.check(op, normal((4, 4000)) + 200, np.float32([1000]), math="highp").ok
+
+
+def test_each_row_of_the_last_sum_has_a_factor_of_its_own():
+    op, x = wb.fuse(wb.RMSNorm(axis=1, weight=False), wb.Softmax(axis=1)), normal((1, 20000, 2))
+    y = op.reference(x) * np.array([0.9995, 1.0005])
+    assert wb.judge(op, x, output=y.astype("float32")).ok
+
+
+@pytest.mark.parametrize(("seed", "expected"), [(1, "wrong"), (2, "accurate")])
+def test_two_dropouts_do_not_share_their_draws(seed, expected):
+    op, x = wb.fuse(wb.Dropout(seed=1), wb.Dropout(seed=2)), normal((16, 1000))
+    first, second = (np.random.default_rng(each).random(x.shape) < 0.5 for each in (1, seed))
+    assert wb.judge(op, x, output=(x * first * second * 4, first, second)).verdict == expected

@@ -67,3 +67,48 @@ def test_small_elements_beside_a_huge_one_keep_their_digits():
     assert_accurate(result)
     assert result.output[1] > np.finfo("float32").tiny
     assert_accurate(wb.check(wb.RMSNorm(), np.float32([3e38, 1e-5, 1e-4]), np.float32([1, 100, -300])))
+
+
+def in_steps(x, dtype, one_pass=False, flushes=False):
+    """Sequential sums, with every step rounded to `dtype`."""
+
+    def rounded(values):
+        values = values.astype(dtype)
+        return np.where(np.abs(values) < np.finfo(dtype).tiny, 0, values) if flushes else values
+
+    def mean(values):
+        return rounded(values.cumsum(-1, dtype)[..., -1:] / x.shape[-1])
+
+    centre = mean(x := rounded(x))
+    variance = mean(rounded(x * x)) - centre * centre if one_pass else mean(rounded(rounded(x - centre) ** 2))
+    return rounded(rounded(x - centre) * (1 / np.sqrt(variance + 1e-5)))
+
+
+@pytest.mark.parametrize("tail", [None, "linear(a=3, b=1)", "gelu"])
+@pytest.mark.parametrize(("length", "offset"), [(768, 3), (768, 20), (50257, 0)])
+def test_a_row_shares_the_errors_of_its_mean_and_its_deviation(length, offset, tail):
+    norm, x = wb.LayerNorm(weight=False, bias=False), normal((2, length)) + offset
+    op, finish = (wb.fuse(norm, tail), wb.parse_operator(tail).reference) if tail else (norm, np.asarray)
+
+    def verdict(y):
+        return wb.judge(op, x, output=finish(y).astype("float32")).verdict
+
+    exact, lost = norm.reference(x), length * 2.0**-25
+    assert verdict(exact * (1 + lost) - lost * max(offset, 0.5)) == "permitted"
+    assert all(verdict(in_steps(x, "float32", one_pass)) != "wrong" for one_pass in (False, True))
+    assert verdict(exact.astype("float16")) == "wrong"
+
+
+def test_one_stray_element_of_a_long_row_is_named():
+    op, x = wb.LayerNorm(weight=False, bias=False), normal((2, 4096)) + 3
+    y = op.reference(x)
+    y[1, 77] += 1e-4
+    assert np.argwhere(wb.judge(op, x, output=y.astype("float32")).assessment.wrong).tolist() == [[1, 77]]
+
+
+@pytest.mark.parametrize("size", [1, 0.05])
+@pytest.mark.parametrize("flushes", [False, True])
+@pytest.mark.parametrize("length", [2, 3, 100])
+def test_f16_steps_keep_in_step(size, flushes, length):
+    op, x = wb.LayerNorm(weight=False, bias=False), normal((2000, length), "float16") * size
+    assert "out of step" not in wb.judge(op, x, output=in_steps(x, "float16", flushes=flushes), math="half").reason

@@ -307,3 +307,12 @@ def test_parameters_survive_json(op):
 )
 def test_refusals_name_their_cause(op, shapes, cause):
     assert cause in op.validate(*map(wb.TensorSpec, shapes)).reason
+
+
+def test_an_infinite_neighbour_may_spoil_the_leading_edge_of_a_linear_resize():
+    op, x = wb.Resize("linear", sizes=(1, 8)), np.array([[[[1, -np.inf, 3, 4]]]], "float32")
+    y = op.reference(x).astype("float32")
+    y[..., 0] = np.nan  # 1 × 1 + 0 × -inf
+    assert wb.judge(op, x, output=y).ok
+    y[..., -1] = np.nan
+    assert not wb.judge(op, x, output=y).ok

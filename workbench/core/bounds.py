@@ -17,7 +17,7 @@ from workbench.core.ulp import F16, F32, Format
 # No error above this share of the output's scale is permitted, whatever the rules would allow.
 CEILING = 0.05
 # A shared sum that is further off than this takes its whole row past the ceiling, even through a square root.
-_SHARED_LIMIT = 2.5 * CEILING
+SHARED_LIMIT = 2.5 * CEILING
 
 _EXACT = Format(eps=0.0, tiny=0.0, largest=np.inf, accurate_ulps=0, may_flush=False)
 Axes = int | tuple[int, ...]
@@ -30,6 +30,7 @@ class Arithmetic:
     format: Format
     sums: Format
     pin: float | None = None  # holds each shared sum at one place in its range: 0 is the low end, and 1 the high
+    shift_pin: float = 0.0  # the same for a shared mean, while `pin` is set
 
     @classmethod
     def of(cls, mode: str) -> "Arithmetic":
@@ -98,7 +99,7 @@ class Arithmetic:
         `losable` totals the method of that name over the terms, and is None if some may be negative.
         """
         growth = _growth(terms, self.sums.eps)
-        relative = np.minimum(growth, _SHARED_LIMIT)
+        relative = np.minimum(growth, SHARED_LIMIT)
         under = over = relative * magnitude
         if losable is not None:
             over = np.fmin(over, losable * (1 + 2 * growth))
@@ -119,7 +120,7 @@ def _growth(terms: int | Array, eps: float) -> Array:
 
 def greatest_sum(exact: Array) -> Array:
     """The most that a shared sum can come to."""
-    return exact * (1 + _SHARED_LIMIT)
+    return exact * (1 + SHARED_LIMIT)
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,11 @@ class Range:
 
     def widened(self, ulps: Array | float = 0.0, absolute: Array | float = 0.0) -> "Range":
         return self.arithmetic.rounded(self.low, self.high, ulps, absolute)
+
+    def held(self, at: float, centre: Array, reach: Array) -> "Range":
+        """One value in the part of the range that is within `reach` of `centre`: 0 is its low end, and 1 its high."""
+        value = (1 - at) * np.fmax(self.low, centre - reach) + at * np.fmin(self.high, centre + reach)
+        return Range(value, value, self.arithmetic)
 
     @property
     def magnitude(self) -> Array:

@@ -180,11 +180,12 @@ class Assessment:
         broken = [(places, why) for rule, why in rules if (places := inaccurate & rule).any()]
         if not self.op.shares_row_factor:
             return broken
-        undecided = inaccurate.any(self._axes, keepdims=True)
+        axes = self.op.shared_axes(found.output.shape)
+        undecided = inaccurate.any(axes, keepdims=True)
         for places, _ in broken:
-            undecided &= ~places.any(self._axes, keepdims=True)
+            undecided &= ~places.any(axes, keepdims=True)
         if undecided.any():
-            torn = undecided & permission.off_their_row(found.output, self.slack(found, inaccurate), self._axes)
+            torn = undecided & permission.off_their_row(found.output, self.slack(found, inaccurate), axes)
             broken += [(torn, self.out_of_step)] if torn.any() else []
         return broken
 

@@ -1,6 +1,7 @@
 """Finds the dropout masks behind an output. Another generator is as good as ours, so a foreign kernel has its own."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from workbench.ops.base import Operator
 from workbench.ops.dropout import Dropout
 from workbench.ops.families import Elementwise
 from workbench.ops.fused import Fused
-from workbench.ops.mask_statistics import implausible, unsound_mask
+from workbench.ops.mask_statistics import implausible, shared_draws, unsound_mask
 from workbench.ops.parameters import f32
 
 _UNREADABLE = (
@@ -49,6 +50,10 @@ def observed_masks(op: Operator, inputs: Arrays, outputs: Arrays, math: str, for
         draws[which], known = _read_mask(if_kept, if_dropped, 1 - f32(stage.ratio))
         faults.append(unsound_mask(draws[which], known, f32(stage.ratio)))
         draws[which] = draws[which].reshape(shape)
+    shown = [(stage, kept) for (_, stage), kept in zip(drawing, draws, strict=True) if foreign and stage.mask]
+    for (a, kept_a), (b, kept_b) in combinations(shown, 2):
+        if a.seed != b.seed:
+            faults.append(shared_draws(kept_a, kept_b, (f32(a.ratio), f32(b.ratio)), len(shown)))
     if drawing and drawing[-1][0] == len(stages) - 1 and (leaks := (outputs[0] != 0) > draws[-1]).any():
         faults.append(_element_fault("Element", leaks, outputs[0], "and the mask drops it"))
     masks = Masks(tuple(draws), next(filter(None, faults), ""))

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import product, starmap
 
 import numpy as np
 
 from workbench.core.bounds import CEILING, Arithmetic, Range, envelope
 from workbench.core.spec import Array, Arrays
 from workbench.core.ulp import F32, Format
+from workbench.lab.row_fit import off_the_plane
 from workbench.ops.base import Operator
 from workbench.ops.families import Normalizer
 
@@ -21,7 +23,8 @@ class Permission:
     low: Array
     high: Array
     ceiling: Array
-    ends: tuple[Range, ...]  # two where the row shares a factor: with its sum at the least and at the greatest
+    # Two where the row shares a factor: with its sum at the least and at the greatest. Four if it shares a mean too.
+    ends: tuple[Range, ...]
     between: tuple[Array | float, Array | float] = (0.0, 1.0)  # where each row may lie, from one end to the other
     bend: Array | float = 0.0  # how far each element's way between the ends may be from a straight line
 
@@ -36,21 +39,29 @@ class Permission:
                 op, value, summary[0], terms, op.addends(terms, value).sum(op.axis, shared=True), scale
             )
 
-        def given(pin: float | None) -> Range:
-            return envelope(op.formulas(*map(replace(plain, pin=pin).value, operands)))
+        def given(pin: float | None, shift_pin: float = 0.0) -> Range:
+            return envelope(op.formulas(*map(replace(plain, pin=pin, shift_pin=shift_pin).value, operands)))
 
+        scale = op.scale(*operands)
         if not op.shares_row_factor:
-            return cls._of([given(None)], op.scale(*operands))
-        if not op.bends_row_factor:
-            return cls._of([given(0), given(1)], op.scale(*operands))
-        whole, a, b = cls._of([given(None)], op.scale(*operands)), given(0), given(1)
+            return cls._of([given(None)], scale)
+        shifts = (0, 1) if op.shares_row_shift else (0,)
+        ends = [given(pin, shift) for shift in shifts for pin in (0, 1)]
+        if not (op.bends_row_factor or op.shares_row_shift):
+            return cls._of(ends, scale)
+
+        def stray(pin: float, shift: float) -> Array:
+            """How far the range at this place is from the blend of those at the ends."""
+            inner = given(pin, shift)
+            weights = [s * p for s in (1 - shift, shift)[: len(shifts)] for p in (1 - pin, pin)]
+            low = sum(weight * end.low for weight, end in zip(weights, ends, strict=True))
+            high = sum(weight * end.high for weight, end in zip(weights, ends, strict=True))
+            return np.asarray(np.maximum(np.abs(inner.low - low), np.abs(inner.high - high)))
+
         # A curve that bends one way strays at most 1.5 times as far as at a third; one with an inflection, little more.
-        strays = (
-            np.abs(getattr(inner, side) - (1 - t) * getattr(a, side) - t * getattr(b, side))
-            for t, inner in zip(_THIRDS, map(given, _THIRDS), strict=True)
-            for side in ("low", "high")
-        )
-        return replace(whole, ends=(a, b), bend=2 * reduce(np.maximum, strays))
+        places = product(_THIRDS, _THIRDS if op.shares_row_shift else shifts) if op.bends_row_factor else ()
+        bend = len(ends) * reduce(np.maximum, starmap(stray, places), np.zeros(())) + plain.format.tiny
+        return replace(cls._of([given(None)], scale), ends=tuple(ends), bend=bend)
 
     @classmethod
     def given_sum(cls, op: Normalizer, x: Range, peak: Array, terms: Range, total: Range, scale: Array) -> "Permission":
@@ -86,11 +97,15 @@ class Permission:
 
     def off_their_row(self, output: Array, slack: Array, axes: tuple[int, ...]) -> Array:
         """Elements of rows for which no single error of the sum explains every element."""
+        if len(self.ends) == 4:
+            width = reduce(np.maximum, (end.high - end.low for end in self.ends))
+            middles = [(end.low + end.high) / 2 for end in self.ends]
+            return off_the_plane(output, middles, width + self.bend + slack, axes)
         first, last = self.places_in_row(output, slack)
         torn = first.max(axes, keepdims=True) > last.min(axes, keepdims=True)
         if not torn.any():
             return np.zeros(output.shape, bool)
         # Blame the minority: those that leave out the middle of the row's narrower intervals.
-        middles = np.where(last - first <= np.median(last - first, axes, keepdims=True), (first + last) / 2, np.nan)
-        typical = np.nanmedian(middles, axes, keepdims=True)
+        narrow = np.where(last - first <= np.median(last - first, axes, keepdims=True), (first + last) / 2, np.nan)
+        typical = np.nanmedian(narrow, axes, keepdims=True)
         return np.asarray(torn & ((first > typical) | (last < typical)))

@@ -55,6 +55,9 @@ class _Summarized(Operator):
     def shares_row_factor(self) -> bool:
         return True
 
+    def shared_axes(self, shape: Shape) -> tuple[int, ...]:
+        return self.op.row_axes(shape)
+
     def formulas(self, *operands: Any) -> Sequence[Range]:
         raise NotImplementedError  # the range of the sum needs the whole row: see LongRows.permission
 

@@ -157,6 +157,15 @@ class Operator(Displayable, ABC):
         return False
 
     @property
+    def shares_row_shift(self) -> bool:
+        """Whether it also has a shared mean, which errs apart from that sum."""
+        return False
+
+    def shared_axes(self, shape: Shape) -> tuple[int, ...]:
+        """The axes of the elements that share those errors."""
+        return self.row_axes(shape)
+
+    @property
     def bends_row_factor(self) -> bool:
         """Whether later steps then change each element's share of that error in a way of its own."""
         return False

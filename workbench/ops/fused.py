@@ -7,14 +7,14 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from workbench.core.blocks import Block
-from workbench.core.bounds import Arithmetic, Range, envelope
+from workbench.core.bounds import CEILING, Arithmetic, Range, envelope
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.core.ulp import F32, Format, flush_subnormals
 from workbench.ops.activation import Activation
 from workbench.ops.base import Operator
 from workbench.ops.dropout import Dropout
-from workbench.ops.families import Elementwise, Normalizer
+from workbench.ops.families import Normalizer
 from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.stages import Operand
 from workbench.ops.parameters import operator
@@ -26,6 +26,12 @@ T = TypeVar("T")
 
 def _draws(stage: Operator) -> bool:
     return isinstance(stage, Dropout) and stage.forward
+
+
+def _carried(stage: Operator, operands: Arrays, exact: Array, error: Array) -> Array:
+    """How far `error` in the first operand moves the stage's `exact` output."""
+    moved = stage.spread(Range(operands[0] - error, operands[0] + error, Arithmetic.exact()), *operands[1:])
+    return np.asarray(np.fmax(np.fmax(moved.high - exact, exact - moved.low), 0))
 
 
 def _rectifies(stage: Operator) -> bool:
@@ -140,20 +146,35 @@ class Fused(Operator):
         return last.magnitude(*own)
 
     def scale(self, *operands: Array) -> Array:
-        """The last stage's. But a normalised row may be far below 1, and later stages do not make it less so."""
+        """That of the last stage that mixes elements, or else of the first, carried through the stages after it."""
         scale, axis = np.ones(()), None
         for position, (stage, own) in enumerate(self._steps(operands)):
-            if isinstance(stage, Normalizer):
-                scale, axis = stage.scale(*own), stage.axis
-            elif position and isinstance(stage, Dropout):
-                scale = np.abs(stage.exact(scale, *own[1:]))
-            elif axis is not None and isinstance(stage, Elementwise):
-                size = stage.magnitude(*own)
-                largest = np.fmax.reduce(np.abs(stage.exact(*own)) if size is None else size, axis, keepdims=True)
-                scale = np.fmin(stage.scale(*own), np.fmax(largest, np.abs(stage.exact(scale, *own[1:]))))
-            else:
-                scale, axis = stage.scale(*own), None
+            if not (position and stage.pointwise):
+                scale, axis = stage.scale(*own), stage.axis if isinstance(stage, Normalizer) else None
+                continue
+            exact, magnitude = stage.exact(*own), stage.magnitude(*own)
+            carried = _carried(stage, own, exact, CEILING * scale) / CEILING
+            if isinstance(stage, Dropout):
+                scale = carried
+            elif axis is None:
+                # The stage's own scale is at least 1, which would excuse the loss of a small output.
+                rounding = envelope(stage.formulas(*map(Arithmetic.of("half").value, own)))
+                added = np.fmax(rounding.high - exact, exact - rounding.low) / CEILING
+                scale = np.fmax(carried + np.fmin(stage.scale(*own), added), np.abs(exact))
+            else:  # a normalised row may be far below 1, and later stages do not make it less so
+                largest = np.fmax.reduce(np.abs(exact) if magnitude is None else magnitude, axis, keepdims=True)
+                usual = np.fmin(stage.scale(*own), np.fmax(largest, np.abs(stage.exact(scale, *own[1:]))))
+                scale = np.fmax(carried, usual)
         return scale
+
+    def underflow(self, computed_in: Format, *operands: Array) -> float:
+        error = np.zeros(())
+        for position, (stage, own) in enumerate(self._steps(operands)):
+            if not (position and stage.pointwise):
+                error = np.asarray(stage.underflow(computed_in, *own))
+            elif error.any():
+                error = _carried(stage, own, stage.exact(*own), error)
+        return float(error.max(where=np.isfinite(error), initial=0))
 
     @property
     def _last_shaping(self) -> int:
@@ -162,9 +183,14 @@ class Fused(Operator):
 
     @property
     def shares_row_factor(self) -> bool:
-        shaping = self.stages[self._last_shaping]
-        axes = {getattr(stage, "axis", None) for stage in self.stages if not isinstance(stage, Elementwise)}
-        return shaping.shares_row_factor and len(axes) == 1
+        return self.stages[self._last_shaping].shares_row_factor
+
+    @property
+    def shares_row_shift(self) -> bool:
+        return self.stages[self._last_shaping].shares_row_shift
+
+    def shared_axes(self, shape: Shape) -> tuple[int, ...]:
+        return self.stages[self._last_shaping].row_axes(shape)
 
     @property
     def bends_row_factor(self) -> bool:
@@ -187,8 +213,7 @@ class Fused(Operator):
         for position, (stage, own) in enumerate(self._steps(operands)):
             exact, magnitude = stage.exact(*own), stage.magnitude(*own)
             if position:
-                carried = stage.spread(Range(own[0] - gap, own[0] + gap, Arithmetic.exact()), *own[1:])
-                gap = np.fmax(np.fmax(carried.high - exact, exact - carried.low), 0)
+                gap = _carried(stage, own, exact, gap)
             gap = gap + storage.accurate_ulps * storage.ulp(exact if magnitude is None else magnitude)
             if storage.may_flush:
                 gap = np.where(np.abs(exact) < storage.tiny, np.maximum(gap, np.abs(exact)), gap)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from workbench.core.blocks import Block
-from workbench.core.bounds import Range, envelope
+from workbench.core.bounds import SHARED_LIMIT, Range, envelope
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape, wrap_axis
 from workbench.core.ulp import Format
@@ -154,10 +154,22 @@ class LayerNorm(RMSNorm):
         return [self.inverse_deviation_of(variance) for variance in variances]
 
     def formulas(self, x: Range, *others: Range) -> Sequence[Range]:
-        mean = self.mean_of(x)
+        pins, x = x.arithmetic, x.arithmetic.unpinned().value(x)
+        mean, flush = self.mean_of(x), 0.0
         two_pass, one_pass = self.inverse_deviations_of(x, mean)
-        normalised = (x - mean) * two_pass, (x - mean) * one_pass, x * two_pass - mean * two_pass
-        return [self._affine(y, others) for y in normalised]
+        if pins.pin is not None:
+            middle = (x.low + x.high) / 2
+            exact = self.inverse_deviation(self.deviations(middle))
+            mean = mean.held(pins.shift_pin, self.mean(middle), SHARED_LIMIT / exact)
+            two_pass = one_pass = envelope([two_pass, one_pass]).held(pins.pin, exact, SHARED_LIMIT * exact)
+            flush = pins.format.tiny  # between the places at which the mean is held, any element may come near 0
+        centred = (x - mean).widened(absolute=flush)
+        normalised = centred * two_pass, centred * one_pass, x * two_pass - mean * two_pass
+        return [self._affine(y.widened(absolute=flush), others) for y in normalised]
+
+    @property
+    def shares_row_shift(self) -> bool:
+        return True
 
     @property
     def side_operators(self) -> tuple[Operator, ...]:

@@ -11,7 +11,8 @@ import numpy as np
 from workbench.core.spec import Array, ceil_div
 
 FALSE_ALARM = 0.9e-6
-_FAMILIES = 8  # keep rate, usual lags, the strongest lag, a long period, symmetry, lines, runs, equal rows
+# Keep rate, usual lags, the strongest lag, a long period, symmetry, lines, runs, equal rows, and other masks.
+_FAMILIES = 9
 _SAMPLE = 2**19  # the strongest lag is sought among this many elements from the start
 _STRETCHES = (64, 4096)
 _AT_ONCE = 2**22
@@ -163,6 +164,18 @@ def _equal_rows(kept: Array, known: Array, keep: float) -> str:
         if (earlier := seen.setdefault(packed[row].tobytes(), row)) != row:
             return f"The mask repeats: rows {earlier} and {row} are the same in all {kept.shape[1]:,} places."
     return ""
+
+
+def shared_draws(first: Array, second: Array, ratios: tuple[float, float], tests: int) -> str:
+    """Why two masks cannot be independent of each other, or ""."""
+    expected = ratios[0] * ratios[1] + (1 - ratios[0]) * (1 - ratios[1])
+    agree = int(np.count_nonzero(first == second))
+    if not implausible(agree, first.size, expected, tests, _OF_STRIDES * (1 - expected)):
+        return ""
+    return (
+        f"Two masks of the chain agree in {agree / first.size:.1%} of {first.size:,} places, where independent "
+        f"draws agree in {expected:.1%}. Each dropout needs its own seed."
+    )
 
 
 def unsound_mask(kept: Array, known: Array | None, ratio: float) -> str:

@@ -131,7 +131,8 @@ class Resize(Operator):
             value = _blend(_cells(value, axis, cell), _cells(value, axis, cell + 1), weight)
             magnitude = _blend(abs(_cells(magnitude, axis, cell)), abs(_cells(magnitude, axis, cell + 1)), weight)
             first, last = ramp.choices(outputs, "floor")
-            nearby = reduce(np.maximum, (np.abs(_cells(nearby, axis, at)) for at in (first, first + 1, last + 1)))
+            touched = first, first + 1, np.maximum(last, 0) + 1  # kernels clamp the coordinate, and then add 1
+            nearby = reduce(np.maximum, (np.abs(_cells(nearby, axis, at)) for at in touched))
             drift = drift + ramp.drift(outputs).reshape(upright)
         # Neighbours differ by at most twice the largest, so that is the steepest slope that a drift can climb.
         return value, np.abs(magnitude), np.abs(nearby), np.full(value.shape, len(steps)), 2 * drift * np.abs(nearby)

@@ -75,7 +75,9 @@ def overflow(evidence: Evidence) -> str:
     op, x, output, wrong = evidence.op, evidence.x, evidence.output, evidence.wrong
     if most((np.abs(output) == F16.largest)[wrong]):
         return "The output is clamped at 65504, the largest F16 value, where it would overflow."
-    if most((np.isinf(output) & (np.abs(evidence.reference) > F16.largest))[wrong]) and evidence.storage is F32:
+    size = np.abs(evidence.reference)
+    # Far beyond F16's range, it is more likely an F32 sum or square that overflows.
+    if most((np.isinf(output) & (size > F16.largest))[wrong]) and evidence.storage is F32 and size[wrong].min() < 1e15:
         return "Only results of large magnitude fail: they overflow at 65504, so they pass through F16."
     if x is not None and isinstance(op, Softmax):
         return _softmax(evidence, op, x)
