@@ -33,7 +33,9 @@ PEERS = ("numpy", "eager", "compiled")
 DEFAULT_OPS = ("softmax", "log_softmax", "l2_normalize", "gelu", "dropout")
 
 _ROUNDS = 7
-_ROTATED_BYTES = 256 * 2**20  # several times the largest GPU cache, so that no run finds its data there
+# Several times the largest GPU cache, so that no run finds its data there. Not more: on an H100, GL kernels slow down
+# by up to a quarter once the buffers in use come to about 500 MB.
+_ROTATED_BYTES = 256 * 2**20
 _MOST_SETS = 32
 _JUDGED_ELEMENTS = 2**20
 _SAMPLE_BYTES = 2**31  # moved in a sample on a GPU, so that starting it costs next to nothing
@@ -52,7 +54,7 @@ def available_peers(device: Device) -> list[str]:
 
 def _line_up(case: Case, inputs: Arrays, device: Device, peers: Sequence[str]) -> dict[str, Contender]:
     moved_bytes = case.moved_bytes
-    sets = 1 if device.software else min(_MOST_SETS, ceil_div(_ROTATED_BYTES, moved_bytes))
+    sets = 1 if device.software else max(1, min(_MOST_SETS, round(_ROTATED_BYTES / moved_bytes)))
     passes = 1 if device.software else ceil_div(min(_MOST_RUNS, 2 + _SAMPLE_BYTES // moved_bytes), sets)
 
     def ours(op: Operator, arrays: Arrays, math: str) -> Contender:

@@ -76,36 +76,35 @@ def _element_fault(name: str, places: Array, array: Array, why: str) -> str:
     return f"{name} {list(index)} is {array[index]:.6g}, {why} ({np.count_nonzero(places):,} such elements)."
 
 
-def _accurate_reach(assessment: Assessment, found: Measured) -> Array:
-    storage, carried = assessment.storage, assessment.op.accurate_gap(assessment.storage, *found.operands)
-    reach = np.fmax(storage.accurate_ulps * found.ulp, storage.may_flush * storage.tiny) * (found.reference != 0)
-    return np.asarray(reach if carried is None else np.fmax(reach, carried))
-
-
-def _reach(assessment: Assessment, found: Measured) -> Array:
-    """How far from its reference an element may be without being wrong."""
+def _reaches(assessment: Assessment, found: Measured) -> tuple[Array, Array]:
+    """How far from its reference an element may be while it is accurate, and without being wrong."""
     permission, storage = assessment.permission(found), assessment.storage
-    carried = assessment.op.accurate_gap(storage, *found.operands)
-    reach = np.fmax(permission.high - found.reference, found.reference - permission.low)
-    reach = np.fmin(np.fmax(reach, 0 if carried is None else carried), permission.ceiling)
-    return np.asarray(np.fmax(reach, storage.accurate_ulps * found.ulp * (found.reference != 0)))
+    accurate = storage.accurate_ulps * found.ulp * (found.reference != 0)
+    if (carried := assessment.op.accurate_gap(storage, *found.operands)) is not None:
+        accurate = np.fmax(accurate, np.fmin(carried, permission.ceiling))
+    permitted = np.fmin(
+        np.fmax(permission.high - found.reference, found.reference - permission.low), permission.ceiling
+    )
+    return accurate, np.fmax(permitted, accurate)
 
 
 def _read_mask(if_kept: Assessment, if_dropped: Assessment, keep: float) -> tuple[Array, Array]:
     """Which elements were kept, and which of them can tell: a zero input, for one, says nothing about its mask."""
-    kept, known, faint, blank = np.empty((4, *if_kept.output.shape), bool)
+    kept, known, faint, blank = (np.empty(if_kept.output.shape, bool) for _ in range(4))
+    flushed = if_kept.storage.may_flush * if_kept.storage.tiny
 
     def read(block: Block) -> None:
         a, b = if_kept.measure(block), if_dropped.measure(block)
-        reach_a, reach_b = _reach(if_kept, a), _reach(if_dropped, b)
+        (accurate_a, reach_a), (accurate_b, reach_b) = _reaches(if_kept, a), _reaches(if_dropped, b)
         fits_a, fits_b = a.gap <= reach_a, b.gap <= reach_b
         # What fits neither is wrong either way, and has visibly not been dropped.
         kept[block] = ~fits_b | (fits_a & (a.gap < b.gap))
         apart = np.abs(a.reference - b.reference)
         known[block] = apart > reach_a + reach_b
         # These would show as kept if they were accurate. The blank ones need not, though they count in their row.
-        faint[block] = fits_a & ~known[block] & (apart > _accurate_reach(if_kept, a) + _accurate_reach(if_dropped, b))
-        blank[block] = fits_a & ~known[block] & ~faint[block] & (apart > 0)
+        unclear = fits_a & ~known[block] & (apart > 0)
+        faint[block] = unclear & (apart > accurate_a + accurate_b + flushed)
+        blank[block] = unclear & ~faint[block]
 
     in_parallel(read, if_kept.blocks)
     for unclear in (faint, blank):
