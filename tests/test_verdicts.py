@@ -9,6 +9,7 @@ import textbook
 import workbench as wb
 from workbench.core.blocks import BLOCK_ELEMENTS, THREADS
 from workbench.core.patterns import generate
+from workbench.lab.causes import places
 
 SOFTMAX, LOG_SOFTMAX, L2 = wb.Softmax(), wb.Softmax(log=True), wb.L2Normalize()
 NORMALIZERS = pytest.mark.parametrize("op", [SOFTMAX, LOG_SOFTMAX, L2], ids=lambda op: op.label)
@@ -138,15 +139,28 @@ def test_zeros_on_a_flat_f16_row_are_wrong_until_the_reference_rounds_to_zero(le
     assert wb.judge(SOFTMAX, zeros, output=zeros).verdict == expected
 
 
+def traced(work):
+    tracemalloc.start()
+    result = work()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return result, peak
+
+
 def test_a_long_row_takes_little_memory():
     x = normal(1, 3_000_000)
     y = textbook.softmax(x, textbook.sequential)
-    tracemalloc.start()
-    result = wb.judge(SOFTMAX, x, output=y)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
+    result, peak = traced(lambda: wb.judge(SOFTMAX, x, output=y))
     assert result.verdict == "permitted"
     assert peak < 3 * x.size + 40 * 8 * BLOCK_ELEMENTS * THREADS
+
+
+def test_finding_the_pattern_of_many_failures_takes_little_memory():
+    failing = np.ones((1000, 1000), bool)
+    failing[500, 500] = False
+    pattern, peak = traced(lambda: places.where(failing, -1, "wrong"))
+    assert not pattern
+    assert peak < failing.size
 
 
 @pytest.mark.parametrize("math", ["highp", "half"])

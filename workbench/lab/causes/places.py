@@ -20,27 +20,28 @@ def _tail(length: int, count: int) -> str:
 
 def _along(failing: Array, scope: str, state: str) -> str:
     """The pattern along one line of elements."""
-    length, places = failing.size, np.flatnonzero(failing)
-    first, count = int(places[0]), length - int(places[0])
-    if places.size == length:
+    # Counts, not positions: those would take eight bytes for each element of a tensor that is wrong all over.
+    length, failed, first = failing.size, np.count_nonzero(failing), int(failing.argmax())
+    count = length - first
+    if failed == length:
         return ""
     if first == length - 1:
         hint = f", or {hint}" if (hint := _tail(length, 1)) and length > 2 else ""
         return f"Only the last element{scope} is {state}: a bound is off by one{hint}."
-    if places.size == 1 and first == 0 and length > 3:
+    if failed == 1 and first == 0 and length > 3:
         return f"Only the first element{scope} is {state}: a loop or an index starts at 1."
-    if first and places.size > count / 2:
+    if first and failed > count / 2:
         if hint := _tail(length, count):
             return f"Only the last {count:,} elements{scope} are {state}: {hint}."
         if first >= _LEAST_CAP and not first & (first - 1):
             what = "Long rows outrun a fixed size" if scope else "Too few work groups run, or there is a fixed size"
             return f"Only elements from {first:,} on{scope} are {state}. {what}: the first {first:,} are right."
-        if places.size == count > 2:
+        if failed == count > 2:
             return f"Only the last {count:,} elements{scope} are {state}: check the bounds and the work groups."
     for step in (2, 4):
-        lanes = np.unique(places % step)
-        if places.size >= 4 and lanes.size == 1 and places.size > length / step / 2:
-            return f"Only element {lanes[0]} of every {step}{scope} is {state}: check that lane of a vector or pair."
+        lane = first % step
+        if failed >= 4 and failed > length / step / 2 and np.count_nonzero(failing[lane::step]) == failed:
+            return f"Only element {lane} of every {step}{scope} is {state}: check that lane of a vector or pair."
     return ""
 
 
