@@ -163,6 +163,12 @@ def test_lost_elements_do_not_pass_for_dropped_ones(op, x, math):
     assert wb.judge(op, x, output=exact, math=math).verdict == "accurate"
 
 
+def test_infinite_inputs_show_their_mask():
+    x = np.full(SHAPE, np.inf, "float32")
+    assert judge(drawn(), False, x).verdict == "accurate"
+    assert "keeps 100.00%" in judge(np.ones(SHAPE, bool), False, x).reason
+
+
 def test_ratio_one_gives_zeros():
     op, x = wb.Dropout(1.0, mask=False), np.array([1, np.inf, np.nan], "float32")
     assert wb.judge(op, x, output=np.zeros(3, "float32")).verdict == "accurate"

@@ -82,10 +82,9 @@ def _reaches(assessment: Assessment, found: Measured) -> tuple[Array, Array]:
     accurate = storage.accurate_ulps * found.ulp * (found.reference != 0)
     if (carried := assessment.op.accurate_gap(storage, *found.operands)) is not None:
         accurate = np.fmax(accurate, np.fmin(carried, permission.ceiling))
-    permitted = np.fmin(
-        np.fmax(permission.high - found.reference, found.reference - permission.low), permission.ceiling
-    )
-    return accurate, np.fmax(permitted, accurate)
+    reach = np.fmax(permission.high - found.reference, found.reference - permission.low)
+    reach = np.fmax(reach, 0)  # not NaN, as at an infinity: that shows plainly whether it was kept
+    return accurate, np.fmax(np.fmin(reach, permission.ceiling), accurate)
 
 
 def _read_mask(if_kept: Assessment, if_dropped: Assessment, keep: float) -> tuple[Array, Array]:
