@@ -20,7 +20,7 @@ THREADS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity
 BLOCK_ELEMENTS = 2**17 if THREADS <= 4 else 2**18
 # numpy copies a broadcast operand into its buffer whenever a row is shorter than that, which doubles the time.
 _BUFFER_ELEMENTS = 512
-_STRETCH = 64
+_STRETCH = 64  # the least that a block of `cut_across` spans of its axis
 
 T = TypeVar("T")
 R = TypeVar("R")

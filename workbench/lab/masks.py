@@ -11,7 +11,6 @@ from workbench.lab.assessment import Assessment
 from workbench.lab.measuring import Measured
 from workbench.ops.base import Operator
 from workbench.ops.dropout import Dropout
-from workbench.ops.families import Elementwise
 from workbench.ops.fused import Fused
 from workbench.ops.mask_statistics import implausible, shared_draws, unsound_mask
 from workbench.ops.parameters import f32
@@ -33,7 +32,7 @@ def observed_masks(op: Operator, inputs: Arrays, outputs: Arrays, math: str, for
     stages = op.stages if isinstance(op, Fused) else (op,)
     drawing = [(at, stage) for at, stage in enumerate(stages) if isinstance(stage, Dropout) and stage.forward]
     hidden = [at for at, stage in drawing if not stage.mask]
-    readable = len(hidden) == 1 and all(isinstance(stage, Elementwise) for stage in stages[hidden[0] :])
+    readable = len(hidden) == 1 and all(stage.pointwise for stage in stages[hidden[0] :])
     shape, written = outputs[0].shape, iter(outputs[1:])
     draws, faults = [], []
     for _, stage in drawing:

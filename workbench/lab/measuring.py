@@ -98,8 +98,8 @@ def measure(op: Operator, inputs: Arrays, stored: Array, storage: Format, block:
             gap = np.minimum(gap, distance(output, other, storage))
             ulps = gap / ulp
             max_gap, max_ulp, lost = float(gap.max()), float(ulps.max()), True
-    flags = finite, normal and finite, lost, magnitude is not None
-    return Measured(block, operands, output, reference, size, gap, ulp, ulps, max_gap, max_ulp, reference_s, *flags)
+    flags = {"finite": finite, "plain": normal and finite, "lost": lost, "cancels": magnitude is not None}
+    return Measured(block, operands, output, reference, size, gap, ulp, ulps, max_gap, max_ulp, reference_s, **flags)
 
 
 def tally_sizes(found: Measured, uncast_reference: Array | None, tally: Tally) -> None:

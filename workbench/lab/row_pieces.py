@@ -77,17 +77,15 @@ class RowPieces(Assessment):
         self._limits: dict[Shape, Array] = {}  # by block, as are the totals
         self._totals: dict[Shape, Array] = {}
 
-    def _joined(self, stacks: Sequence[Array], join: Callable[[Array, Array], Array] = np.add) -> Array:
-        """Each block has a stack of values for each of its rows. Joins them over the pieces of each row."""
+    def _per_row(self, part: Callable[[Block], Array], join: Callable[[Array, Array], Array] = np.add) -> Array:
+        """`part` gives a stack of values for each row of a block. Joins them over the pieces of each row."""
+        stacks = in_parallel(part, self.blocks)
         rows = (1 if axis in self._axes else length for axis, length in enumerate(self.output.shape))
         joined = np.empty((len(stacks[0]), *rows))
         for block, values in zip(self.blocks, stacks, strict=True):
             own = take(joined, (slice(None), *block))
             own[...] = join(own, values) if _corner(block)[self._op.axis] else values
         return joined
-
-    def _per_row(self, part: Callable[[Block], Array], join: Callable[[Array, Array], Array] = np.add) -> Array:
-        return self._joined(in_parallel(part, self.blocks), join)
 
     def _with_summary(self, x: Array) -> Arrays:
         op = self._op
