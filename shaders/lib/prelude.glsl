@@ -12,6 +12,9 @@
 #define fence(x) opaque(x)
 #define fma(a, b, c) ((a) * (b) + (c))
 #endif
+{% if buffer_textures | default(()) %}
+#extension GL_EXT_texture_buffer : require
+{% endif %}
 {% if subgroup | default(0) %}
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_KHR_shader_subgroup_shuffle : require

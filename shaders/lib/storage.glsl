@@ -27,20 +27,26 @@ highp vec4 unpacked(uvec2 words) {
 }
 {% for port in ports %}
 {% set name, packed = port.name, port.dtype == "float16" %}
-{% set quad = name ~ "_data[quad - " ~ name ~ "_first]" %}
+{% set width = 2 if packed else 4 %}
+{% set item_at, end = ("texelFetch(%s_data, int(" % name, "))." ~ "xyzw"[:1 if port.gathered else width]) if name in buffer_textures else (name ~ "_data[", "]") %}
+{% set quad = item_at ~ "quad - " ~ name ~ "_first" ~ end %}
 
 {% set item = ("uint" if packed else "float") if port.gathered else ("uvec2" if packed else "vec4") %}
+{% if name in buffer_textures %}
+layout(binding = {{ loop.index0 }}) uniform highp {{ "u" if packed }}samplerBuffer {{ name }}_data;
+{% else %}
 layout(std430, binding = {{ loop.index0 }}) {{ "" if port.writes else "readonly " }}buffer Block_{{ name }} { highp {{ item }} {{ name }}_data[]; };
+{% endif %}
 {{ ("uniform uint %s_first;" if port.offset else "const uint %s_first = 0u;") % name }}  // the quad at which the bound range starts
 {% if port.gathered %}
 {# Declared as scalars: picking a component of a vector by a variable compiles to branches on NVIDIA. #}
 
 highp float element_{{ name }}(uint index) {
 {% if packed %}
-    highp float value = unpackHalf2x16({{ name }}_data[(index >> 1) - 2u * {{ name }}_first] >> (16u * (index & 1u))).x;
+    highp float value = unpackHalf2x16({{ item_at }}(index >> 1) - 2u * {{ name }}_first{{ end }} >> (16u * (index & 1u))).x;
     return value;
 {% else %}
-    return {{ name }}_data[index - 4u * {{ name }}_first];
+    return {{ item_at }}index - 4u * {{ name }}_first{{ end }};
 {% endif %}
 }
 {% endif %}
@@ -48,9 +54,8 @@ highp float element_{{ name }}(uint index) {
 
 highp {{ "uvec2" if packed else "vec4" }} stored_{{ name }}(uint quad) {
 {% if port.gathered %}
-{% set width = 2 if packed else 4 %}
     uint at = {{ width }}u * (quad - {{ name }}_first);
-    return {{ "uvec2" if packed else "vec4" }}({% for i in range(width) %}{{ name }}_data[at + {{ i }}u]{{ ", " if not loop.last }}{% endfor %});
+    return {{ "uvec2" if packed else "vec4" }}({% for i in range(width) %}{{ item_at }}at + {{ i }}u{{ end }}{{ ", " if not loop.last }}{% endfor %});
 {% else %}
     return {{ quad }};
 {% endif %}

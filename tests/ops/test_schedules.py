@@ -99,3 +99,21 @@ def test_mediump_rows_on_a_gpus_schedules(shape, monkeypatch):
     assert result.ok, result.reason
     assert "planes" not in result.sources[0]
     assert "subgroupShuffle" not in result.sources[0]
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "dtype"),
+    [("softmax+l2_normalize", (257, 257), "float16"), ("pool(size=2)", (1, 3, 149, 149), "float32")],
+)
+def test_buffer_textures_give_the_same_bits_as_storage_blocks(op, shape, dtype, monkeypatch):
+    limits = replace(wb.device().limits, max_block_bytes=2**17)
+    if not (wb.device().software and limits.max_buffer_texels > 2**17):
+        pytest.skip("only a software driver reads through buffer textures")
+    monkeypatch.setattr(wb.device(), "limits", limits)
+    fetched = wb.check(op, shape=shape, dtype=dtype)
+    monkeypatch.setattr(wb.device(), "limits", replace(limits, max_buffer_texels=0))
+    loaded = wb.check(op, shape=shape, dtype=dtype)
+    assert all("buffer textures" in source for source in fetched.sources)
+    assert not any("buffer textures" in source for source in loaded.sources)
+    assert_accurate(fetched)
+    assert np.array_equal(fetched.outputs[0], loaded.outputs[0])

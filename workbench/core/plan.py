@@ -28,6 +28,7 @@ class Limits:
     max_texture_size: int = 2048
     max_3d_texture_size: int = 256
     max_texture_layers: int = 256
+    max_buffer_texels: int = 0  # 0 where buffer textures are not available
     precise: bool = False  # whether GL_EXT_gpu_shader5 or GL_OES_gpu_shader5 offers the qualifier
     pack_rounds_to_nearest: bool = False  # whether packHalf2x16 was seen to round as IEEE 754 does, to infinity too
 
@@ -70,6 +71,7 @@ class Binding:
     buffer: str
     offset: int = 0
     size: int | None = None
+    texel_format: str = ""  # such as "RGBA32F". With one, it is a buffer texture, and `point` is a texture unit
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ class Step(NamedTuple):
 
     program: int
     groups: tuple[int, int, int]
-    ranges: tuple[tuple[int, int, int, int], ...]  # binding point, buffer, offset and size
+    ranges: tuple[tuple[int, ...], ...]  # binding point, buffer, offset and size; for a buffer texture, then its format
     uniforms: tuple[tuple[str, bool, bytes], ...]  # as in Pass.encoded_uniforms
     uniform_blocks: tuple[tuple[int, bytes], ...]
     samplers: tuple[tuple[int, int], ...]  # unit and texture

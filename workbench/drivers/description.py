@@ -20,6 +20,8 @@ _INTEGERS = {
     "max_texture_size": 0x0D33,  # GL_MAX_TEXTURE_SIZE
     "max_3d_texture_size": 0x8073,  # GL_MAX_3D_TEXTURE_SIZE
     "max_texture_layers": 0x88FF,  # GL_MAX_ARRAY_TEXTURE_LAYERS
+    "max_buffer_texels": 0x8C2B,  # GL_MAX_TEXTURE_BUFFER_SIZE
+    "texel_alignment": 0x919F,  # GL_TEXTURE_BUFFER_OFFSET_ALIGNMENT
     "subgroup_size": 0x9532,  # GL_SUBGROUP_SIZE_KHR
     "subgroup_features": 0x9534,  # GL_SUBGROUP_SUPPORTED_FEATURES_KHR
 }
@@ -70,6 +72,9 @@ def describe(session: Session, selector: str, link: Link | None) -> Description:
     extensions, found = frozenset(names.split()), dict(zip(_INTEGERS, integers, strict=True))
     shuffles = found.pop("subgroup_features") & _SHUFFLE_FEATURE and "GL_KHR_shader_subgroup" in extensions
     found["subgroup_size"] = found["subgroup_size"] if shuffles else 0
+    # Only software drivers gain from buffer textures, so the runner for phones does not bind them.
+    if found.pop("texel_alignment") > found["offset_alignment"] or link or "GL_EXT_texture_buffer" not in extensions:
+        found["max_buffer_texels"] = 0
     found["max_block_bytes"] = min(found["max_block_bytes"], 2**30)
     found["precise"] = not extensions.isdisjoint({"GL_EXT_gpu_shader5", "GL_OES_gpu_shader5"})
     limits = Limits(max_local_size=tuple(local_size), max_groups=tuple(groups), **found)

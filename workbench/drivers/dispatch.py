@@ -13,6 +13,7 @@ from workbench.drivers.device import Device
 from workbench.drivers.session import Buffer, Program, Reply
 
 GUARD_BYTES = 4096  # on either side of the data of every buffer; also lets kernels load whole vectors at the end
+_TEXEL_FORMATS = {"R32F": 0x822E, "RGBA32F": 0x8814, "R32UI": 0x8236, "RG32UI": 0x823C}
 
 
 def new_buffer(device: Device, spec: TensorSpec) -> Buffer:
@@ -86,14 +87,15 @@ class BoundPlan:
             flush=self.device.description.target == "mobile" and len(self.plan.passes) > 1,
         )
 
-    def _range(self, binding: Binding) -> tuple[int, int, int, int]:
+    def _range(self, binding: Binding) -> tuple[int, ...]:
         most = self.device.limits.max_block_bytes
         size = self.specs[binding.buffer].nbytes - binding.offset if binding.size is None else binding.size
         if size > most:
             raise DeviceError(f"A storage block of {size:,} bytes is past this device's limit of {most:,}.")
         if binding.size is None:
             size = min(most, (size + GUARD_BYTES) // 16 * 16)
-        return binding.point, self.buffers[binding.buffer].number, GUARD_BYTES + binding.offset, size
+        span = binding.point, self.buffers[binding.buffer].number, GUARD_BYTES + binding.offset, size
+        return (*span, _TEXEL_FORMATS[binding.texel_format]) if binding.texel_format else span
 
     def _copy(self, source: str, target: int) -> None:
         self.device.session.add(Copy(self.buffers[source].number, target, GUARD_BYTES, self.specs[source].nbytes))

@@ -1,7 +1,7 @@
 """The GLSL of a plan as people are shown it. A built-in kernel comes with all that an app needs to run it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,8 @@ from workbench.glsl.dead_code import without_dead_code
 from workbench.glsl.frontend.files import File
 from workbench.glsl.frontend.prepared import prepare
 from workbench.ops.base import Operator
+
+_READ_AS_TEXTURES = "The software driver that ran it fetched the same values through buffer textures."
 
 
 def _uniform_value(value: Any) -> str:
@@ -43,7 +45,9 @@ class Listing:
     def _source(self, number: int, step: Pass) -> str:
         if isinstance(step.program, Source):
             return step.program.text
-        text = without_dead_code(render(step.program))
+        # Only a software driver gains from reading through buffer textures, so an app gets plain storage blocks.
+        defines = dict(step.program.defines) | {"buffer_textures": ()}
+        text = without_dead_code(render(replace(step.program, defines=tuple(defines.items()))))
         version, _, code = text.partition("\n")
         header = [f"// {line}".rstrip() for line in self._header(number, step, text)]
         return "\n".join([version, *header, "", code])
@@ -61,6 +65,7 @@ class Listing:
             "",
             "Storage buffers, in row-major order. Allocate each to a multiple of 16 bytes:",
             *(f"  binding {binding.point}: {self._bound(binding)}" for binding in step.bindings),
+            *([_READ_AS_TEXTURES] if any(binding.texel_format for binding in step.bindings) else []),
             *(["Uniforms:", *uniforms] if uniforms else []),
             f"Run it with glDispatchCompute{tuple(map(int, step.groups))},",
             "and call glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT) before another shader reads what it wrote.",

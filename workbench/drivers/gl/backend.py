@@ -16,7 +16,7 @@ from workbench.core.spec import Array
 from workbench.drivers import commands
 from workbench.drivers.commands import Answer, Command, Sample, Step, TextureFormat
 from workbench.drivers.gl import egl
-from workbench.drivers.gl.textures import Texture, drawing
+from workbench.drivers.gl.textures import BufferTextures, Texture, drawing
 
 _VENDOR, _RENDERER, _VERSION, _UNIFORM, _ACTIVE_RESOURCES = 0x1F00, 0x1F01, 0x1F02, 0x92E1, 0x92F5
 _TIME_ELAPSED, _COUNTER_BITS, _QUERY_RESULT, _GPU_DISJOINT = 0x88BF, 0x8864, 0x8866, 0x8FBB
@@ -204,7 +204,11 @@ class LocalBackend:
         program, uniforms = self._objects[step.program], []
         blocks = [(self._gl.buffer(data), point) for point, data in step.uniform_blocks]
         binds = [partial(block.bind_to_uniform_block, point) for block, point in blocks]
-        binds += [partial(self._objects[buffer].bind_to_storage_buffer, at, *span) for at, buffer, *span in step.ranges]
+        buffer_textures = BufferTextures()
+        for point, number, offset, size, *texel_format in step.ranges:
+            buffer = self._objects[number]
+            attach = partial(buffer_textures.bind, buffer.glo) if texel_format else buffer.bind_to_storage_buffer
+            binds.append(partial(attach, point, offset, size, *texel_format))
         binds += [partial(self._objects[texture].bind_to_sampler, unit) for unit, texture in step.samplers]
         binds += [partial(self._objects[texture].bind_to_image, unit) for unit, texture in step.images]
         for block, _ in blocks:
@@ -230,6 +234,7 @@ class LocalBackend:
                 program.extra = uniforms
             use(glo)
             launch()
+            buffer_textures.release()
             self._gl.memory_barrier(barriers)
             if step.flush:
                 egl.function("glFlush", None)()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from ctypes import byref, c_int, c_ubyte, c_uint, c_void_p
+from ctypes import byref, c_int, c_ssize_t, c_ubyte, c_uint, c_void_p
 from typing import Any
 
 from workbench.core.errors import DeviceError
@@ -14,6 +14,7 @@ _FILTERS, _WRAPS, _CLAMP_TO_EDGE = (0x2800, 0x2801), (0x2802, 0x2803, 0x8072), 0
 _PIXEL_UNPACK_BUFFER, _UNPACK_ALIGNMENT = 0x88EC, 0x0CF5
 _FRAMEBUFFER, _COLOR_ATTACHMENT0, _FRAMEBUFFER_COMPLETE = 0x8D40, 0x8CE0, 0x8CD5
 _DITHER, _TRIANGLES = 0x0BD0, 4
+_TEXTURE_BUFFER, _TEXTURE_FETCH_BARRIER = 0x8C2A, 0x8
 
 
 def _call(name: str, *integers: int) -> None:
@@ -57,6 +58,25 @@ class Texture:
 
     def release(self) -> None:
         _delete("Textures", self.glo)
+
+
+class BufferTextures:
+    """Lets shaders fetch ranges of buffers as texels. A texture keeps its buffer alive, so `release` them after use."""
+
+    def __init__(self) -> None:
+        self._made: list[int] = []
+
+    def bind(self, buffer: int, unit: int, offset: int, size: int, format: int) -> None:
+        self._made.append(_new("Textures"))
+        _call("glActiveTexture", _TEXTURE0 + unit)
+        _call("glBindTexture", _TEXTURE_BUFFER, self._made[-1])
+        attach = egl.function("glTexBufferRangeEXT", None, c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t)
+        attach(_TEXTURE_BUFFER, format, buffer, offset, size)
+        _call("glMemoryBarrier", _TEXTURE_FETCH_BARRIER)  # an earlier pass may have written it as a storage block
+
+    def release(self) -> None:
+        while self._made:
+            _delete("Textures", self._made.pop())
 
 
 def drawing(targets: Sequence[tuple[int, Any]], cleanup: ExitStack) -> Callable[[], None]:

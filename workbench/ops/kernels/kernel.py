@@ -14,6 +14,7 @@ from workbench.ops.kernels.stages import Operand, Stage, describe_broadcast, des
 Box = tuple[range, ...]
 
 _LARGE = 2**19  # elements
+_FEWEST_TEXTURE_BYTES = 2**17  # a smaller buffer is read as a storage block, by the program that small cases share
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,6 +162,16 @@ class KernelBuilder:
             uniforms[f"window_slice{number}"] = picked[0], span, min(span, picked.step)
         return uniforms
 
+    def _texel_format(self, access: Access) -> str:
+        """Empty for a storage block. llvmpipe fetches a texel 15 times as fast as it loads a quad from one of those."""
+        options, spec = self.options, access.operand.spec
+        wanted = options.target == "software" and not access.writes and spec.nbytes >= _FEWEST_TEXTURE_BYTES
+        if not wanted or spec.size >= options.limits.max_buffer_texels:
+            return ""
+        if spec.dtype == "float16":
+            return "R32UI" if access.gathered else "RG32UI"
+        return "R32F" if access.gathered else "RGBA32F"
+
     def dispatch(
         self,
         skeleton: str,
@@ -182,7 +193,7 @@ class KernelBuilder:
         for point, access in enumerate(accesses):
             name, spec = access.operand.name, access.operand.spec
             windowed = options.window is not None and name.startswith("out") and spec.shape == self.shape
-            binding = access.binding(point, limits.offset_alignment)
+            binding = replace(access.binding(point, limits.offset_alignment), texel_format=self._texel_format(access))
             port = Port(
                 name=name,
                 dtype=spec.dtype,
@@ -200,6 +211,7 @@ class KernelBuilder:
         stage_defines, stage_values = self._stages(writes) if stages else ({}, {})
         common = {"math": options.math, "stores_f32": self.stores_f32, "target": options.target, "ports": tuple(ports)}
         common |= {"pack_rounds": limits.pack_rounds_to_nearest, "window_axes": len(window) // 2}
+        common["buffer_textures"] = tuple(binding.buffer for binding in bindings if binding.texel_format)
         every = {**common, **stage_defines, **defines}
         rows = ceil_div(groups, min(limits.max_groups[0], 2**30))
         return Pass(
