@@ -41,9 +41,12 @@ layout(std430, binding = {{ loop.index0 }}) {{ "" if port.writes else "readonly 
 {% if port.gathered %}
 {# Declared as scalars: picking a component of a vector by a variable compiles to branches on NVIDIA. #}
 
+{% if packed %}
+uint word_{{ name }}(uint word) { return {{ item_at }}word - 2u * {{ name }}_first{{ end }}; }
+{% endif %}
 highp float element_{{ name }}(uint index) {
 {% if packed %}
-    highp float value = unpackHalf2x16({{ item_at }}(index >> 1) - 2u * {{ name }}_first{{ end }} >> (16u * (index & 1u))).x;
+    highp float value = unpackHalf2x16(word_{{ name }}(index >> 1) >> (16u * (index & 1u))).x;
     return value;
 {% else %}
     return {{ item_at }}index - 4u * {{ name }}_first{{ end }};
