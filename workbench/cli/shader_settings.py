@@ -1,7 +1,7 @@
 """Describes a user's shader from flags or from a table of a sweep file, where functions are written as arithmetic."""
 
 import runpy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,28 +13,6 @@ from workbench.glsl.shader import Shader
 
 _PLAIN_KEYS = ("prelude", "stage", "bindings", "formats", "filter", "dtype", "math", "name", "hazards", "timeout")
 _KEYS = ("file", "groups", "uniforms", "defines", "specialization", "include", "layout", "fill", *_PLAIN_KEYS)
-
-
-def pairs(flag: str, words: Iterable[str] | None, bare: bool = False) -> dict[str, str]:
-    """From repeated `--flag name=value`. With `bare`, a name alone is allowed."""
-    found: dict[str, str] = {}
-    for word in words or ():
-        name, equals, value = (part.strip() for part in word.partition("="))
-        if not name or not (equals or bare):
-            raise ArgumentError(f"Write {flag} as name=value, not {word!r}.")
-        if name in found:
-            raise ArgumentError(f"{flag} {name} is given twice.")
-        found[name] = value if equals else "1"
-    return found
-
-
-def for_all_or_by_tensor(flag: str, words: list[str] | None) -> str | dict[str, str]:
-    """From one `--flag value`, or repeated `--flag tensor=value`."""
-    return words[0] if words and len(words) == 1 and "=" not in words[0] else pairs(flag, words)
-
-
-def number_or_name(text: str) -> int | str:
-    return int(text) if text.isdecimal() else text
 
 
 def _names_python(entry: Any) -> bool:

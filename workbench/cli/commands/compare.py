@@ -8,11 +8,11 @@ from typing import Annotated, Any
 import pandas as pd
 from cyclopts import Parameter
 
+from workbench.ops.naming import variant_name
 from workbench.store.reading import DamagedFileWarning
 from workbench.studies import comparison
 from workbench.studies.loading import load
 from workbench.views.export import write_csv
-from workbench.views.naming import variant_name
 from workbench.views.wording import counted, printable
 
 _MOST_LINES = 20

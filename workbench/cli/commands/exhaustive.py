@@ -5,9 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from workbench.cli.flags import Repeated
+from workbench.cli.flags import Repeated, pairs
 from workbench.cli.outcome import exit_code
-from workbench.cli.shader_settings import pairs, shader_from
+from workbench.cli.shader_settings import shader_from
 from workbench.studies import exhaustive as exhaustion
 from workbench.views.export import write_csv
 

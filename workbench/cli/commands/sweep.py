@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 from workbench.cli.flags import Several, split_commas
 from workbench.cli.outcome import exit_code
+from workbench.cli.shader_flags import ShaderFlags
 from workbench.cli.sweep_file import AXES, read_sweep_file, resolve_inputs
 from workbench.core.errors import ArgumentError
 from workbench.drivers import discovery
@@ -52,12 +53,13 @@ def sweep(
     inputs: Annotated[Several, Parameter(alias="--input")] = None,
     math: Several = None,
     seed: Several = None,
+    own: ShaderFlags | None = None,
     store: Path | None = None,
     device: Annotated[Several, Parameter(alias="--devices")] = None,
     report: Path | None = None,
     csv: Path | None = None,
     isolate: Annotated[bool, Parameter(negative=())] = False,
-    timeout: float = sweeping.TIMEOUT_S,
+    timeout: float | None = None,
     scheduler: str | None = None,
     distribute: Literal["share", "each"] = "share",
 ) -> int:
@@ -69,7 +71,7 @@ def sweep(
     ----------
     file
         A TOML file with any of ops, shapes, dtypes, inputs, math, shaders, seed, store and device. Flags override it.
-        Your own shaders are described there.
+        Describe shaders there to sweep several.
     ops
         As in: softmax 'softmax(axis=0)' gelu+softmax.
     shapes
@@ -93,7 +95,7 @@ def sweep(
     isolate
         Run the built-in kernels in a worker process, so that the sweep outlives a crash of the driver.
     timeout
-        The seconds that one run may take, where it is isolated or remote.
+        The seconds that one run may take, of the shader in --shader, or where it is isolated or remote (600).
     scheduler
         The address of a Dask scheduler whose workers run the cases.
     distribute
@@ -101,7 +103,7 @@ def sweep(
     """
     settings = read_sweep_file(file) if file else {}
     flags: dict[str, Any] = {"ops": ops, "shapes": shapes, "inputs": _inputs(inputs)}
-    flags |= {"dtypes": split_commas(dtypes), "math": split_commas(math)}
+    flags |= {"dtypes": split_commas(dtypes), "math": split_commas(math), "shaders": own and own.described(timeout)}
     flags |= {"seed": _seeds(seed), "store": store, "device": device[0] if device and len(device) == 1 else device}
     settings |= {key: value for key, value in flags.items() if value is not None}
     if "ops" not in settings:
@@ -117,7 +119,8 @@ def sweep(
         cases *= len(choice) if isinstance(choice, list) else 1
         # Said first, so that it is on the screen after a crash.
         print(f"{cases:,} cases. To resume, repeat with --store {shlex.quote(str(folder))}", file=sys.stderr)
-        options: dict[str, Any] = {"executor": client, "distribute": distribute, "isolate": isolate, "timeout": timeout}
+        options: dict[str, Any] = {"executor": client, "distribute": distribute, "isolate": isolate}
+        options |= {} if timeout is None else {"timeout": timeout}
         try:
             table = sweeping.sweep(**axes, **options, store=folder, device=choice)
         except KeyboardInterrupt:
