@@ -131,3 +131,9 @@ def test_raw_files_are_judged_in_a_layout_that_suits_the_operator(command):
     raw = "x.bin --output y.bin --dtype f32"
     assert command(f"judge softmax {raw} --shape 3x5 --layout app/columns.py:columns")[0] == 0
     assert "channels_last=True" in command(f"judge max_pool {raw} --shape 1x3x5x5 --layout phwc4")[1]
+
+
+def test_a_sweep_takes_the_same_flags(command):
+    flags = "--shader app/relu.comp --groups 1 --uniform n=size"
+    assert main(shlex.split(f"sweep --ops relu --shapes 3x5 --inputs normal --store kept {flags}")) == 0
+    assert list(wb.load("kept").shader) == ["relu.comp"]

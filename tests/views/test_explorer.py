@@ -65,6 +65,7 @@ def test_controls_give_back_each_operator_of_the_catalogue(several):
     for label, op in wb.operators().items():
         if "+" not in label:
             assert ParameterEditor(op, lambda: None, several=several).operators() == [op]
+    assert "channels_last" in ParameterEditor(wb.Pool(), lambda: None, several=several).fields
 
 
 def test_switching_operator_always_leaves_a_case_that_can_run(monkeypatch):
@@ -207,6 +208,7 @@ def test_a_bad_sweep_is_refused_and_run_stays_ready_for_the_corrected_one():
         (view.form.seeds, "one", "not a list of seeds"),
         (view.form.seeds, "1,000", "could be one number or several"),
         (view.form.variants["softmax"][0].editors[0].fields["beta"].control, "0,5", "could be one number or two"),
+        (view.form.variants["softmax"][0].editors[0].fields["beta"].control, "0,5,1,5", "could be one number or two"),
         (view.form.ops, (), "at least one operator"),
         (view.form.math, [], "at least one math mode"),
     ]:
@@ -374,6 +376,13 @@ def test_bad_arguments_raise_in_the_cell():
     for keywords in ({"view": "table"}, {"dtype": "int8"}, {"shape": "2y8"}, {"op": "sofmax"}):
         with pytest.raises(wb.ArgumentError):
             wb.explore(**keywords)
+
+
+def test_a_keyword_of_another_function_gets_the_right_one():
+    with pytest.raises(TypeError, match=r"'shader'. Did you mean 'shaders'"):
+        wb.sweep("relu", shader=None)
+    with pytest.raises(TypeError, match=r"'dtypes'. Did you mean 'dtype'"):
+        wb.explore("relu", dtypes="f16")
 
 
 def test_the_worker_outlives_a_job_that_raises():

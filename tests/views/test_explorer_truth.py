@@ -123,6 +123,25 @@ def test_the_shown_call_repeats_the_case_of_a_loaded_array(notebook):
         *imports, call = text_of(explorer.case_view.panels["Python"]).splitlines()
         exec("\n".join(imports), notebook)
         assert eval(call, notebook).case_id == explorer.result.case_id
+    notebook["acts"] = 5 * ones
+    explorer.case_view.again.click()
+    assert "..., input=" in text_of(settled(explorer).case_view.panels["Python"]), "`acts` is now another array"
+
+
+def test_a_loaded_array_leaves_the_result_bright(notebook):
+    notebook["acts"] = np.ones(4, np.float32)
+    view = explore("relu", shape=(4,), dtype="f32").case_view
+    view.form.loader.box.value = "acts"
+    assert "acts" not in [echo.tooltip for echo in view.widget.children[-1].children]
+
+
+def test_a_click_that_arrives_late_opens_the_row_that_was_clicked():
+    explorer = explore(wb.sweep("gelu", ["2x8", "4x64"], "f32", "normal", progress=False))
+    rows = explorer.sweep_view.rows
+    opener, clicked = rows.openers[0], rows.visible[0]
+    rows.text.value = rows.visible[1].dims
+    opener.click()
+    assert settled(explorer).result.case_id == clicked.case_id != rows.visible[0].case_id
 
 
 def test_arrays_of_one_name_all_stay(notebook):
@@ -190,6 +209,7 @@ def test_overflow_is_in_the_headline_and_reasons_are_whole():
     explorer = explore("square", input={"large": np.float32([300])}, dtype="f16", math="careful")
     table, view = swept(explorer), explorer.sweep_view
     assert "but its output overflows F16" in text_of(view.headline)
+    assert "F16 overflows: 1 element" in text_of(view.rows.lines[0])
     view = explore(table.assign(verdict="permitted", reason="Long. " * 99 + "The cause.")).sweep_view
     assert "A permitted case is" in text_of(view.headline)
-    assert text_of(view.rows.lines[0]).endswith("The cause.")
+    assert "The cause." in text_of(view.rows.lines[0])

@@ -61,3 +61,15 @@ def test_a_dtype_that_the_blocks_cannot_hold_is_named():
 
 def test_a_cell_can_hold_a_fragment_shader():
     assert magic.run_cell("'relu', shape=(2, 3, 4), stage='fragment'", FRAGMENT_RELU, {}).verdict == "accurate"
+
+
+def test_a_comment_under_the_arguments_is_glsl():
+    line, namespace = "mine = 'relu', x, uniforms={'n': 15}, groups=1", {"x": X}
+    source = RELU.replace("\n", "\n// rectifier\n", 1)
+    assert magic.run_cell(line, source, namespace).ok
+    assert namespace["mine"].source == source
+
+
+def test_a_wrapped_line_that_lacks_its_comma_is_named():
+    with pytest.raises(wb.ArgumentError, match=r"from groups= on. Is a comma"):
+        magic.run_cell("'relu', x", f"    groups=1\n{RELU}", {"x": X})

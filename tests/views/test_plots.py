@@ -83,7 +83,7 @@ def test_thinning_keeps_the_worst_element(needle):
     assert line(ax, "wrong (1)").get_xydata().tolist() == [[needle.inputs[0][617, 1234], 4096]]
     assert len(line(ax, "accurate (1,999,999)").get_xdata()) < 1000
     assert set(line(ax, "accurate limit").get_ydata()) == {8}
-    assert len(line(ax, "permitted bound").get_ydata())
+    assert len(line(ax, "widest permitted bound").get_ydata())
     assert line(draw("output_vs_reference", needle), "wrong").get_ydata().tolist() == [needle.output[617, 1234]]
 
 

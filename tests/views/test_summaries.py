@@ -2,6 +2,7 @@
 
 import ast
 import csv
+import re
 import subprocess
 import sys
 from html import unescape
@@ -12,12 +13,12 @@ import pytest
 from sample_tables import AWKWARD, HOSTILE, hostile, swept, unfinished
 
 import workbench as wb
+from workbench.ops.naming import variant_name
 from workbench.views.calls import operator_source
 from workbench.views.cards import card
 from workbench.views.export import write_csv
-from workbench.views.naming import variant_name
 from workbench.views.plot.heatmap import Heatmap
-from workbench.views.summary import headline, reproducing_call, summarize
+from workbench.views.summary import headline, reproducing_call, scope, summarize
 from workbench.views.tables import tidy
 from workbench.views.wording import duration, number
 
@@ -44,11 +45,16 @@ def test_an_unfinished_sweep_does_not_pass_for_a_whole_one():
     assert text.startswith("14 of 16 cases did not run. The run is not complete")
     assert "Every failure" not in text
     assert headline(tidy(swept().head(2)), unlisted=14) == "14 of 16 cases did not run."
+    assert "careful cases are accurate" in " ".join(scope(tidy(swept())))
+    assert "careful cases are accurate" not in " ".join(scope(tidy(swept()), unlisted=1))
 
 
 def test_the_headline_says_when_passing_outputs_overflow():
     table = wb.sweep("square", dtypes="f16", inputs={"small": np.ones(4), "large": np.full(4, 300.0)}, progress=False)
     assert summarize(table).startswith("All 2 cases are accurate, but F16 overflows in 1 of them.")
+    overflow = "F16 overflows: 4 elements came out infinite"
+    assert overflow in wb.show(table, rows=1)._repr_html_()
+    assert overflow in card(wb.check("square", np.full(4, 300, np.float16)))
 
 
 def test_the_summary_says_when_only_extreme_inputs_fail():
@@ -63,10 +69,11 @@ def test_the_summary_says_when_only_extreme_inputs_fail():
 def test_parameters_are_kept_apart():
     x = np.linspace(0, 1, 8, dtype=np.float32).reshape(2, 4)
     names = ["softmax", "softmax(axis=0)", "softmax(beta=2)", "gelu+softmax(beta=0.5)", "max_pool(size=(1, 2))"]
+    names += ["max_pool(size=3)", "global_max_pool", "log_softmax", "leaky_relu"]
     ops = list(map(wb.parse_operator, names))
     assert [variant_name(op.label, op.params) for op in ops] == names
     results = [wb.judge(op, x, output=-x) for op in ops[:3]]
-    assert "softmax(axis=0)" in card(results[1])
+    assert all("softmax(axis=0)" in shown(results[1]) for shown in (card, repr))
     assert all(f"wrong: {name}, external, float32" in summarize(results) for name in names[:3])
     assert Heatmap.of(tidy(results)).rows == names[:3]
 
@@ -149,6 +156,7 @@ def test_cards_show_the_facts_and_escape_them():
     assert "Time" not in html
     assert wb.device().name in card(wb.check("relu", x))
     assert ("software rendering" in card(wb.device())) == wb.device().software
+    assert re.search(r"a 2x3; b 3x\d+", card(wb.check("matmul", shape=(2, 3))))
     assert "0.25" in card(wb.Dropout(0.25))
     assert all(label in card(op) for label, op in wb.operators().items())
 
@@ -160,7 +168,7 @@ def test_a_card_leads_with_the_signal_to_noise_ratio_and_counts_only_what_happen
     assert "infinite" not in card(result)
 
 
-def test_a_plain_import_gives_a_notebook_its_cards_and_loads_nothing_heavy():
+def test_a_plain_import_gives_a_notebook_its_cards_and_short_refusals():
     session = """
 import sys
 from html import unescape
@@ -170,8 +178,12 @@ import workbench as wb
 assert "numpy" not in sys.modules
 for shown in wb.check("relu", shape=(4,)), wb.Softmax(), wb.device():
     assert "<div" in shell.display_formatter.format(shown)[0]["text/html"]
+shell.run_cell("import workbench as wb\\nwb.check('relu', shape=(4,), math='fast')")
 """
-    subprocess.run([sys.executable, "-c", session], check=True)
+    printed = subprocess.run([sys.executable, "-c", session], check=True, capture_output=True, text=True).stdout
+    own_line, refusal = printed.strip().splitlines()
+    assert own_line == "Line 2: wb.check('relu', shape=(4,), math='fast')"
+    assert refusal.startswith("ArgumentError: Unknown math mode 'fast'.")
 
 
 def test_csv_text_is_never_a_formula_and_numbers_stay_numbers():

@@ -1,7 +1,15 @@
 """The errors that the package raises."""
 
-from collections.abc import Iterable
+import functools
+import inspect
+import traceback
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class WorkbenchError(Exception):
@@ -10,6 +18,17 @@ class WorkbenchError(Exception):
 
 class ArgumentError(WorkbenchError, ValueError):
     """An argument is wrong. The message names the value and what was expected."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows: the user's own lines and the message, without the frames of this package."""
+        frames = traceback.extract_tb(self.__traceback__)[1:]  # the first is IPython's
+        own = [frame for frame in frames if not Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
+        cause = traceback.format_exception(self.__cause__) if self.__cause__ else []
+        return [
+            *map(str.rstrip, cause),
+            *(f"Line {each.lineno}: {each.line}" for each in own),
+            f"ArgumentError: {self}",
+        ]
 
 
 class DeviceError(WorkbenchError):
@@ -34,3 +53,17 @@ def unknown(what: str, given: object, choices: Iterable[str]) -> ArgumentError:
     close = get_close_matches(str(given).lower(), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return ArgumentError(f"Unknown {what} {given!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def suggests_keywords(function: Callable[P, T]) -> Callable[P, T]:
+    """Answers a keyword that `function` lacks with the nearest one, as `shapes` for `shape`."""
+    parameters = inspect.signature(function).parameters.values()
+    known = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
+
+    @functools.wraps(function)
+    def checked(*arguments: P.args, **keywords: P.kwargs) -> T:
+        if strangers := keywords.keys() - known:
+            raise TypeError(f"{function.__name__}: {unknown('argument', min(strangers), known)}")
+        return function(*arguments, **keywords)
+
+    return checked

@@ -14,6 +14,7 @@ from workbench.glsl.listing import Listing
 from workbench.judging.assessment import Assessment, Elements
 from workbench.lab.case import Case
 from workbench.lab.reproducer import Run, write_reproducer
+from workbench.ops.naming import variant_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +78,8 @@ class Result(Record):
     def __repr__(self) -> str:
         where = f" on {self.device}{' (software rendering)' if self.software else ''}" if self.device else ""
         timing = f"\n  {self.time_us:,.1f} µs by the {self.timer}{where}" if self.timer else where and f"\n {where}"
-        return f"{self.verdict}: {self.op} {self.dims} {self.dtype}, {self.math}, {self.input}\n  {self.reason}{timing}"
+        case = f"{variant_name(self.op, self.params)} {self.dims} {self.dtype}, {self.math}, {self.input}"
+        return f"{self.verdict}: {case}\n  {self.reason}{timing}"
 
 
 def table(results: Iterable[Record] | Record) -> "pd.DataFrame":

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import math
 
+from workbench.core.spec import format_shapes
 from workbench.drivers.device import Device
 from workbench.lab.case import BUILT_IN
 from workbench.lab.result import Result
@@ -11,9 +12,18 @@ from workbench.ops.base import Operator
 from workbench.ops.elementwise.activation import Activation
 from workbench.ops.elementwise.activation_functions import FUNCTIONS
 from workbench.ops.fused import Fused
-from workbench.views.naming import variant_name
+from workbench.ops.naming import variant_name
 from workbench.views.templating import render
-from workbench.views.wording import SOFTWARE, decibels, device_label, duration, number, percent, signal_to_noise
+from workbench.views.wording import (
+    SOFTWARE,
+    decibels,
+    device_label,
+    duration,
+    explained,
+    number,
+    percent,
+    signal_to_noise,
+)
 
 Facts = dict[str, str]
 
@@ -24,7 +34,7 @@ def _card(title: str, detail: str, text: str, facts: Facts, verdict: str = "") -
 
 def _against_f32(result: Result) -> Facts:
     facts = {"Against F32": f"signal-to-noise ratio {signal_to_noise(result.snr_db)}"}
-    if decibels(result.cost_snr_db) != decibels(result.snr_db):
+    if not math.isnan(result.cost_snr_db) and decibels(result.cost_snr_db) != decibels(result.snr_db):
         facts["Against F32"] += f"; a perfect F16 kernel gives {decibels(result.cost_snr_db)}"
     counts = {"became infinite or NaN": result.overflowed, "became zero": result.vanished}
     losses = "".join(f"; {count:,} {fate}" for fate, count in counts.items() if count)
@@ -33,6 +43,9 @@ def _against_f32(result: Result) -> Facts:
 
 def _result(result: Result) -> str:
     facts: Facts = {}
+    if len(result.inputs) > 1:  # the operator may have supplied some
+        named = zip(result.case.op.input_names, result.inputs, strict=True)
+        facts["Inputs"] = "; ".join(f"{name} {format_shapes(array.shape)}" for name, array in named)
     if not math.isnan(result.max_ulp):
         facts["Error"] = (
             f"{number(result.max_ulp)} ULP at worst, {number(result.mean_ulp)} on average; "
@@ -50,7 +63,8 @@ def _result(result: Result) -> str:
         facts["Device"] = device_label(result.device, result.software)
     detail = f"{result.dims} {result.dtype}, {result.math} math, input {result.input}"
     detail += f", seed {result.seed}" if result.seed else ""
-    return _card(variant_name(result.op, result.params), detail, result.reason, facts, result.verdict)
+    reason = explained(result.reason, result.dtype, result.overflowed)
+    return _card(variant_name(result.op, result.params), detail, reason, facts, result.verdict)
 
 
 def _parameters(op: Operator) -> Facts:

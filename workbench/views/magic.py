@@ -31,7 +31,8 @@ def _continuation(line: str, cell: list[str]) -> int:
     """How many of the cell's lines continue the first: the most with which it is a list of Python arguments."""
     count = 0
     for taken, following in enumerate(cell[:_MOST_WRAPPED_LINES], 1):
-        if following.rstrip().endswith(";"):
+        # Python would take `// softmax` for a division.
+        if following.rstrip().endswith(";") or following.lstrip().startswith("//"):
             break
         # Python would take a blank line or a directive for a comment.
         if following.strip() and not following.lstrip().startswith("#"):
@@ -54,17 +55,20 @@ def _arguments(line: str, namespace: dict[str, Any]) -> tuple[tuple[Any, ...], d
     return positional, named
 
 
-def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Result:
+def run_cell(line: str, cell: str, namespace: dict[str, Any], line_number: int = 1) -> Result:
+    """`line_number` is the editor's number for `line`."""
     variable = None
     if assignment := re.match(r"\s*([A-Za-z_]\w*)\s*=(?!=)(.*)", line, re.DOTALL):
         variable, line = assignment.groups()
     lines = cell.removesuffix("\n").split("\n")
     wrapped = _continuation(line, lines)
+    if stray := re.match(r"\s*(\w+)\s*=", "\n".join(lines[wrapped:])):
+        raise ArgumentError(f"Python cannot read the arguments from {stray[1]}= on. Is a comma or a bracket missing?")
     positional, named = _arguments("\n".join([line, *lines[:wrapped]]), namespace)
     settings = {key: value for key, value in named.items() if key in _SHADER_KEYWORDS}
     settings.setdefault("name", variable or "cell")
     # Errors give the line numbers that the editor shows.
-    file: Any = replace(read("\n".join(lines[wrapped:]) + "\n"), first_line=wrapped + 2)
+    file: Any = replace(read("\n".join(lines[wrapped:]) + "\n"), first_line=line_number + wrapped + 1)
     shader = Shader(file, **settings)
     if variable:
         namespace[variable] = shader
@@ -94,6 +98,12 @@ def starting_cell(line: str, namespace: dict[str, Any]) -> str:
     return f"%%shader mine = {line.strip().rstrip(',')}, {', '.join(settings)}\n{source}"
 
 
+def _line_number(shell: Any) -> int:
+    """Of `%%shader` in the running cell. IPython drops the blank lines above it."""
+    above, found, _ = shell.history_manager.input_hist_raw[-1].partition("%%shader")
+    return 1 + (above.count("\n") if found and above.isspace() else 0)
+
+
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext workbench` calls this."""
     from IPython.core.error import UsageError
@@ -108,7 +118,7 @@ def load_ipython_extension(shell: Any) -> None:
         """
         try:
             if cell is not None:
-                return run_cell(line, cell, shell.user_ns)
+                return run_cell(line, cell, shell.user_ns, _line_number(shell))
             shell.set_next_input(starting_cell(line, shell.user_ns))
         except ArgumentError as error:
             raise UsageError(str(error)) from None  # which IPython shows without a traceback

@@ -13,6 +13,7 @@ from workbench.core.record import OK_VERDICTS
 from workbench.core.ulp import F16, F32
 from workbench.core.version import __version__
 from workbench.lab.case import BUILT_IN
+from workbench.ops.naming import variant_name
 from workbench.studies.comparison import compare
 from workbench.views import figures, summary
 from workbench.views.calls import reproducing_call
@@ -20,7 +21,6 @@ from workbench.views.device_comparison import shared_cases
 from workbench.views.export import ReportPath, write_text
 from workbench.views.filtering import KEYWORDS
 from workbench.views.model_runs import Answer, report_sections
-from workbench.views.naming import variant_name
 from workbench.views.plot.heatmap import Heatmap
 from workbench.views.tables import SEVERITY, as_frame, element_count, failures, has_result, rows_of, tidy, worst_first
 from workbench.views.templating import render

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.core.record import OK_VERDICTS, VERDICTS
+from workbench.core.record import VERDICTS
 from workbench.lab.case import BUILT_IN
+from workbench.ops.naming import variant_name
 from workbench.studies.case_patterns import patterns_across
 from workbench.views.calls import reproducing_call
 from workbench.views.device_comparison import shared_cases
-from workbench.views.naming import variant_name
-from workbench.views.tables import HEADINGS, failures, has_result, rows_of, tidy, varying
+from workbench.views.tables import HEADINGS, failures, has_result, overflows, rows_of, tidy, varying
 from workbench.views.wording import counted, device_label, number, printable, shortened
 
 __all__ = ["reproducing_call", "summarize"]
@@ -46,7 +46,7 @@ def headline(table: pd.DataFrame, unlisted: int = 0) -> str:
         passing = _all("accurate" if counts["accurate"] else "permitted", total)
     else:
         passing = f"All {total:,} cases pass: {counts['accurate']:,} accurate and {counts['permitted']:,} permitted"
-    if overflowing := _overflowing(table):
+    if overflowing := overflows(table).sum():
         passing += ", but its output overflows F16" if total == 1 else f", but F16 overflows in {overflowing:,} of them"
     return f"{passing}."
 
@@ -61,11 +61,6 @@ def _failing(verdicts: list[str], counts: Mapping[str, int], total: int) -> str:
 
 def _all(verdict: str, total: int) -> str:
     return f"{'The one case' if total == 1 else f'All {total:,} cases'} {_state(verdict, total)}"
-
-
-def _overflowing(table: pd.DataFrame) -> int:
-    """The cases that pass, though values that fit F32 came out infinite."""
-    return int(((table["dtype"] == "float16") & (table["overflowed"] > 0) & table["verdict"].isin(OK_VERDICTS)).sum())
 
 
 def _state(verdict: str, count: int) -> str:
@@ -85,10 +80,10 @@ def _only_extreme_inputs(failed: pd.DataFrame, tried: pd.DataFrame) -> list[str]
     return sorted(failed["input"].unique()) if only else []
 
 
-def scope(table: pd.DataFrame) -> list[str]:
+def scope(table: pd.DataFrame, unlisted: int = 0) -> list[str]:
     """Sentences on what is missing, what the failures have in common, and how the `careful` kernels did."""
     failed, tried, sentences = failures(table), table[has_result(table)], []
-    if missing := len(table) - len(tried):
+    if missing := len(table) - len(tried) + unlisted:
         sentences.append(f"The run is not complete: there is no result for {counted(missing, 'case')}.")
     if extreme := _only_extreme_inputs(failed, tried):
         sentences.append(f"Only extreme inputs fail ({', '.join(extreme)}), with infinities or the format's limits.")
@@ -101,10 +96,11 @@ def scope(table: pd.DataFrame) -> list[str]:
         sentences.append(f"Every failure is {', '.join(shared)}.")
     if disputed := sum(case.verdicts_differ for case in shared_cases(table)):
         sentences.append(f"The devices differ in their verdict on {counted(disputed, 'case')}.")
-    if (overflowing := _overflowing(table)) and (missing or len(failed)):  # or else the headline says it
+    if (overflowing := overflows(table).sum()) and (missing or len(failed)):  # or else the headline says it
         sentences.append(f"F16 overflows in {overflowing:,} of the cases that pass.")
     careful = table[table["math"] == "careful"]
-    if 1 < len(careful) < len(table) and (careful["verdict"] == "accurate").all():
+    only_others_stray = (careful["verdict"] == "accurate").all() and not (table["verdict"] == "accurate").all()
+    if len(careful) > 1 and only_others_stray and not unlisted:
         sentences.append(f"All {len(careful):,} careful cases are accurate.")
     return sentences
 
@@ -114,7 +110,7 @@ def explanations(table: pd.DataFrame) -> list[str]:
     sentences = []
     if (table["verdict"] == "permitted").any():
         sentences.append("A permitted case is less exact than an accurate one, but within what GLSL ES allows.")
-    if _overflowing(table):
+    if overflows(table).any():
         sentences.append("A verdict judges the kernel: no kernel can store a result past 65,504 in F16.")
     return sentences
 

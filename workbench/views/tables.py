@@ -9,8 +9,8 @@ import pandas as pd
 
 from workbench.core.errors import ArgumentError
 from workbench.core.record import COLUMNS, OK_VERDICTS, PART_COLUMNS, VERDICTS
+from workbench.ops.naming import variant_name
 from workbench.studies.loading import as_table
-from workbench.views.naming import variant_name
 from workbench.views.wording import SHORT_DTYPES
 
 _REQUIRED = ("op", "dtype", "dims", "verdict", "max_ulp")
@@ -68,11 +68,15 @@ def tidy(table: Any) -> pd.DataFrame:
 
 
 def worst_first(table: pd.DataFrame) -> pd.DataFrame:
-    """By verdict, and then by error. The cases with no result come last."""
-    keys = pd.DataFrame(
-        {"severity": table["verdict"].map(SEVERITY).where(has_result(table)), "error": table["max_ulp"]}
-    )
-    return table.loc[keys.sort_values(["severity", "error"], ascending=False, kind="stable").index]
+    """By verdict, then those that pass though F16 overflows, then by error. The cases with no result come last."""
+    severity = table["verdict"].map(SEVERITY).where(has_result(table))
+    keys = pd.DataFrame({"severity": severity, "overflow": overflows(table), "error": table["max_ulp"]})
+    return table.loc[keys.sort_values(list(keys.columns), ascending=False, kind="stable").index]
+
+
+def overflows(table: pd.DataFrame) -> "pd.Series[bool]":
+    """The cases that pass, though values that fit F32 came out infinite."""
+    return (table["dtype"] == "float16") & (table["overflowed"] > 0) & table["verdict"].isin(OK_VERDICTS)
 
 
 def has_result(table: pd.DataFrame) -> "pd.Series[bool]":

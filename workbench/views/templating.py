@@ -31,6 +31,7 @@ def _environment() -> jinja2.Environment:
         "GLYPHS": wording.GLYPHS,
         "SHORT_DTYPES": wording.SHORT_DTYPES,
         "SOFTWARE": wording.SOFTWARE,
+        "explained": wording.explained,
     }
     return environment
 

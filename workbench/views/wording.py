@@ -65,3 +65,10 @@ def printable(text: str) -> str:
 
 def device_label(name: str, software: bool) -> str:
     return f"{name} [{SOFTWARE}]" if software else name or "an unnamed device"
+
+
+def explained(reason: str, dtype: str, overflowed: int) -> str:
+    """A row's reason, and its overflow. To store infinity for 70,000 is accurate, yet the result is lost."""
+    if dtype != "float16" or not overflowed or "overflow" in reason:
+        return reason
+    return f"{reason} F16 overflows: {counted(overflowed, 'element')} came out infinite or NaN."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from workbench.core.errors import ArgumentError
+from workbench.core.errors import ArgumentError, suggests_keywords
 from workbench.core.progress import progress_bar
 from workbench.core.record import Record
 from workbench.core.spec import Shape, ShapesLike
@@ -104,6 +104,7 @@ def _collect(rows: Rows, grid: Grid, settings: Sequence[Setting], progress: bool
     return whole_table()
 
 
+@suggests_keywords
 def sweep(
     ops: Operator | str | Iterable[Operator | str],
     shapes: Shape | str | Iterable[ShapesLike] | None = None,

@@ -58,7 +58,7 @@ class Axes:
         arguments = [listed(map(operator_source, self.ops))]
         if self.shapes:
             arguments.append(f"shapes={listed(map(_quoted, self.shapes))}")
-        arrays = [f"{_quoted(name)}: {shelf.array_sources[name]}" for name in self.inputs if name in shelf.arrays]
+        arrays = [f"{_quoted(name)}: {shelf.array_source(name)}" for name in self.inputs if name in shelf.arrays]
         arguments.append(f"dtypes={_quoted(self.dtypes)}")
         arguments.append(f"inputs={listed(arrays, '{}') if arrays else _quoted(self.inputs)}")
         arguments.append(f"math={_quoted(self.math)}")

@@ -38,9 +38,11 @@ _DEVICES = StoppableDevices()  # every explorer shares them, since only one case
 
 
 class _Request(NamedTuple):
+    """The device and the shader are named as on the shelf."""
+
     case: Case
     device: str
-    call_names: dict[str, str]  # the notebook's names for the case's arrays and shader
+    shader: str
 
 
 class CaseView:
@@ -75,7 +77,7 @@ class CaseView:
         """What is on show stays, dimmed, until the answer to the new settings replaces it."""
         request = None
         with self.form.message.catching():
-            request = self._request()
+            request = _Request(self.form.case(), self.form.device.value, self.form.shader.value)
         with self._lock:
             self._asked, self.result = request, None
             flag(self.outcome, stale=True)
@@ -85,14 +87,6 @@ class CaseView:
             self._submit(request)
         else:
             WORKER.cancel(self)
-
-    def _request(self) -> _Request:
-        case, shelf = self.form.case(), self._shelf
-        names = {
-            "arrays": shelf.array_sources.get(case.input, ""),
-            "own_shader": shelf.shader_source(self.form.shader.value),
-        }
-        return _Request(case, self.form.device.value, names)
 
     def _redraw(self) -> None:
         if self._asked and self.result is not None:
@@ -153,11 +147,15 @@ class CaseView:
             flag(self._glsl, stale=False)
 
     def _call(self, request: _Request, result: Result) -> str:
-        device = self._shelf.device_source(request.device)
-        return with_imports(reproducing_call(result.as_row() | {"device": device}, True, **request.call_names))
+        shelf = self._shelf
+        row = result.as_row() | {"device": shelf.device_source(request.device)}
+        arrays = shelf.array_source(request.case.input) if request.case.given else ""
+        call = reproducing_call(row, name_device=True, arrays=arrays, own_shader=shelf.shader_source(request.shader))
+        return with_imports(call)
 
     def _publish(self, request: _Request, result: Result) -> list[Result]:
         """Shows all but the plots, and returns the results that those are of."""
+        call = self._call(request, result)
         with self._lock:
             if self._asked is not request:
                 raise Stopped
@@ -169,7 +167,7 @@ class CaseView:
             self.pinned_card.value = note("Pinned") + card(shown[0]) if paired else ""
             self.card.value = (note("Live") if paired else "") + card(result)
             self.panels["Timing"].value = details.timing(result)
-            self.panels["Python"].value = code_block(self._call(request, result))
+            self.panels["Python"].value = code_block(call)
             show(self.pinned_card, paired)
             show(self.comparison, self.pin.value)
             show(self._plots, any(each.outputs for each in shown))

@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.core.spec import Array
 from workbench.lab.result import Result
+from workbench.ops.naming import variant_name
 from workbench.views.explorer.parts import note, verdict_badge
-from workbench.views.naming import variant_name
 from workbench.views.plot.elements import by_verdict, has_aligned_input
 from workbench.views.tables import short_name
 from workbench.views.wording import byte_size, duration, number

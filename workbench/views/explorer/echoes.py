@@ -34,7 +34,8 @@ class _Echo(widgets.Box):  # type: ignore[misc]
         styled(self, "echo", self.model_id)
         state = "index" if control.has_trait("index") else "value"
         self._seen(getattr(control, state))
-        control.observe(lambda change: self._seen(change["new"]), state)
+        # Not the change's own value: an earlier observer may have set another, as the array loader empties its box.
+        control.observe(lambda _: self._seen(getattr(control, state)), state)
         widgets.jsdlink((control, state), (self, "tooltip"))
 
     def _seen(self, state: Any) -> None:

@@ -9,7 +9,7 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
-from workbench.core.errors import ArgumentError, unknown
+from workbench.core.errors import ArgumentError, suggests_keywords, unknown
 from workbench.core.record import Record
 from workbench.core.spec import ShapesLike
 from workbench.drivers import discovery
@@ -84,6 +84,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         return f"Explorer (its controls need JupyterLab)\n{self.result!r}" if self.result is not None else "Explorer"
 
 
+@suggests_keywords
 def explore(
     op: Operator | str | Sequence[Operator | str] | Result | pd.DataFrame | None = None,
     *arrays: np.ndarray,

@@ -69,7 +69,8 @@ class Parameter:
 
     def require_plain_commas(self, text: str) -> None:
         """Commas part values here, so refuse one that may be a decimal comma or may group digits."""
-        if self.takes_real and (doubt := re.search(r"(?<![\d.,(\[])(\d+),(\d+)(?![\d.]|,\d)", text)):
+        two_numbers = r"(?<![\d.,(\[])\d+,\d+(?![\d.]|,\d)" if self.takes_tuple else r"(?<![\d.])\d+,\d+(?![\d.])"
+        if self.takes_real and (doubt := re.search(two_numbers, text)):
             raise ArgumentError(
                 f"{self.name}: {doubt[0]!r} could be one number or two. "
                 "Write a fraction with a point, as in 0.5, and put a space after a comma that parts values."
@@ -92,8 +93,9 @@ class Parameter:
 
 def parameters_of(op: Operator) -> list[Parameter]:
     """The fields that a control can set. One whose choices are the catalogue's labels is the operator menu's job."""
-    stated, labels = op.to_dict(), {example.label for example in op.examples()}
-    names = [field.name for field in dataclasses.fields(op) if field.init and field.name in stated]
+    labels = {example.label for example in op.examples()}
+    unused = {name for name, value in vars(op).items() if value is None} - op.to_dict().keys()  # as `a` of a ReLU
+    names = [field.name for field in dataclasses.fields(op) if field.init and field.name not in unused]
     found = [Parameter.of(op, name) for name in names if isinstance(getattr(op, name), _PLAIN)]
     return [parameter for parameter in found if not (parameter.choices and parameter.choices.keys() <= labels)]
 

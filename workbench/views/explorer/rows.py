@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from html import escape
 from math import inf, isnan
+from typing import Any
 
 import ipywidgets as widgets
 
-from workbench.core.record import VERDICTS, Record
+from workbench.core.record import OK_VERDICTS, VERDICTS, Record
 from workbench.lab.case import BUILT_IN
+from workbench.ops.naming import variant_name
 from workbench.views.explorer.parts import Chips, button, captioned, column, row, show, styled, verdict_badge, watched
 from workbench.views.filtering import Filter, words_of
-from workbench.views.naming import variant_name
 from workbench.views.tables import SEVERITY, short_name
-from workbench.views.wording import counted, decibels, duration, number
+from workbench.views.wording import counted, decibels, duration, explained, number
 
 PAGE_ROWS = 10
 
@@ -24,8 +25,17 @@ def _largest_first(value: float) -> float:
     return inf if isnan(value) else -value
 
 
+def _worst_first(record: Record) -> tuple[float, ...]:
+    overflows = record.verdict in OK_VERDICTS and record.overflowed
+    return not record.measured_at, -SEVERITY[record.verdict], not overflows, _largest_first(record.max_ulp)
+
+
+def _reason(record: Record) -> str:
+    return explained(record.reason, record.dtype, record.overflowed)
+
+
 _ORDERS: dict[str, Callable[[Record], tuple[float, ...]]] = {
-    "worst first": lambda record: (not record.measured_at, -SEVERITY[record.verdict], _largest_first(record.max_ulp)),
+    "worst first": _worst_first,
     "largest ULP": lambda record: (_largest_first(record.max_ulp),),
     "lowest SNR": lambda record: (_largest_first(-record.snr_db),),
     "slowest": lambda record: (_largest_first(record.time_us),),
@@ -62,8 +72,7 @@ class RowBrowser:
         self.next = button("Next", partial(self._turn, 1))
         self.position = styled(widgets.Label(), "position")
         self.lines = [widgets.HTML() for _ in range(PAGE_ROWS)]
-        self.openers = [button("Open", partial(self._open, n), "Open in the live view") for n in range(PAGE_ROWS)]
-        self._rows = [styled(widgets.HBox(pair), "line") for pair in zip(self.lines, self.openers, strict=True)]
+        self._rows = [styled(widgets.HBox([line]), "line") for line in self.lines]
         heading = styled(widgets.HBox([widgets.HTML(_line(_HEADINGS))]), "line", "heading")
         self.widget = column(
             row(
@@ -75,6 +84,10 @@ class RowBrowser:
             styled(row(self.position, self.previous, self.next), "pager"),
         )
         self._show()
+
+    @property
+    def openers(self) -> list[Any]:
+        return [line.children[-1] for line in self._rows[: len(self.visible)]]
 
     def browse(self, records: list[Record]) -> None:
         """The list may go on growing: `extend` shows what has been added."""
@@ -107,7 +120,7 @@ class RowBrowser:
         self._devices.update(record.device for record in new)
         kept = [record for record in new if not verdicts or record.verdict in verdicts]
         if self.text.value:
-            kept = [record for record in kept if self._filter.keeps(_labels(record), record.reason)]
+            kept = [record for record in kept if self._filter.keeps(_labels(record), _reason(record))]
         self._listed += kept
         return len(kept)
 
@@ -116,9 +129,13 @@ class RowBrowser:
         last_page = max(len(listed) - 1, 0) // PAGE_ROWS
         self._page = max(0, min(self._page, last_page))
         start = self._page * PAGE_ROWS
-        self.visible = listed[start : start + PAGE_ROWS]
-        for line, record in zip(self.lines, self.visible, strict=False):
-            line.value = _describe(record, name_device=len(self._devices) > 1)
+        before, self.visible = dict(enumerate(self.visible)), listed[start : start + PAGE_ROWS]
+        for place, record in enumerate(self.visible):
+            self.lines[place].value = _describe(record, name_device=len(self._devices) > 1)
+            if record is not before.get(place):
+                # A button of its own, since a click waits for a running cell, and the rows may move meanwhile.
+                opener = button("Open", partial(self._open_row, record), "Open in the live view")
+                self._rows[place].children = [self.lines[place], opener]
         for place, line in enumerate(self._rows):
             show(line, place < len(self.visible))
         for verdict, chip in self.verdicts.buttons.items():
@@ -138,10 +155,6 @@ class RowBrowser:
         with self._lock:
             self._page += pages
             self._show()
-
-    def _open(self, place: int) -> None:
-        for record in self.visible[place : place + 1]:
-            self._open_row(record)
 
 
 _cached_words = lru_cache(maxsize=4096)(words_of)
@@ -165,4 +178,4 @@ def _describe(record: Record, name_device: bool) -> str:
         decibels(record.snr_db),
         duration(record.time_us),
     ]
-    return _line(cells, record.reason if record.verdict != "accurate" or record.overflowed else "")
+    return _line(cells, _reason(record) if record.verdict != "accurate" or record.overflowed else "")

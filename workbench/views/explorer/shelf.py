@@ -3,9 +3,11 @@
 import itertools
 import json
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from IPython.core.getipython import get_ipython
 
 from workbench.core.errors import ArgumentError
@@ -66,7 +68,7 @@ class Shelf:
         self._own_operators: dict[str, Operator] = {}
         self.shaders: dict[str, Shader | None] = {BUILT_IN: None}
         self.arrays: dict[str, Given] = {}
-        self.array_sources: dict[str, str] = {}  # the Python that gives each
+        self._sources: dict[str, str] = {}  # the Python that gave each
         self.successors: dict[str, str] = {}  # for an array whose variable or file has changed, the newer one
         self.devices: dict[str, Device | str] = {}  # a phone is only connected to once it is chosen
 
@@ -135,13 +137,20 @@ class Shelf:
             if name not in self.arrays:
                 # A copy, since a cell may change the array while a case is running on it.
                 self.arrays[name] = Given(tuple(array.copy() for array in given.arrays))
-            source = known_source or self.array_sources.get(name) or _source_of(given)
+            self._sources[name] = source = known_source or self._sources.get(name) or _source_of(given)
             for other, array in self.arrays.items():
-                if self.array_sources.get(other) == source != UNNAMED and array.hash != given.hash:
-                    self.array_sources[other], self.successors[other] = UNNAMED, name
-            self.array_sources[name] = source
+                if self._sources[other] == source != UNNAMED and array.hash != given.hash:
+                    self.successors[other] = name
             names.append(name)
         return names
+
+    def array_source(self, name: str) -> str:
+        """The Python that gives this array, unless its variable or file has changed since it was loaded."""
+        source, array = self._sources[name], self.arrays[name]
+        with suppress(Exception):  # the variable may be gone, or hold anything
+            if source.startswith("wb.") or Given.of(eval(source, {**_variables(), "np": np})).hash == array.hash:
+                return source
+        return UNNAMED
 
     def load(self, text: str) -> list[str]:
         """Add a notebook variable or a file's arrays. Several joined by `;` are the inputs of one case."""

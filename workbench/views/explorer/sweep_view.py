@@ -206,7 +206,7 @@ class SweepView:
 
     def _conclude(self) -> None:
         rows = tidy(self.run.finished_rows)
-        more = " ".join(summary.scope(rows) + summary.explanations(rows))
+        more = " ".join(summary.scope(rows, unlisted=self.run.left) + summary.explanations(rows))
         self.headline.value = f"<b>{escape(summary.headline(rows, unlisted=self.run.left))}</b> {escape(more)}"
         self.rows.rearrange()
         self._track()

@@ -14,7 +14,7 @@ from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array
 from workbench.lab.case import BUILT_IN
 from workbench.lab.result import Result
-from workbench.views.naming import variant_name
+from workbench.ops.naming import variant_name
 from workbench.views.plot.ruler import Ruler, symlog_ticks, thinned, ulp_ruler, value_ruler, worst_of_each
 from workbench.views.plot.style import (
     HATCHES,
@@ -124,7 +124,8 @@ def error_vs_input(result: Result, ax: Axes | None = None, *, scale: Sequence[Re
     limits = [1.5 * float(np.median(heights)) for pair in bounds.values() for _, heights in pair if heights.size]
     up = ulp_ruler(ax, "y", _joined(each.elements.ulps for each in group), *limits)
     _scatter(ax, result, across, up, _x_values(result), result.elements.ulps.ravel())
-    for (at, heights), label, line in zip(curves, ("permitted bound", "accurate limit"), ("-", "--"), strict=True):
+    lines = {"widest permitted bound": "-", "accurate limit": "--"}
+    for (at, heights), (label, line) in zip(curves, lines.items(), strict=True):
         if at.size:
             at, heights = np.r_[across.low, at, across.high], np.r_[heights[0], heights, heights[-1]]
         if any(np.isinf(each.max_ulp) for each in group):  # keep out of the slot for infinite errors

@@ -1,5 +1,6 @@
 """Names an operator together with its parameters, so that `softmax(axis=0)` is never taken for `softmax`."""
 
+import dataclasses
 import json
 from functools import lru_cache
 from typing import Any
@@ -14,9 +15,17 @@ def _spelled(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
+def _implied_by(label: str) -> dict[str, Any]:
+    """The parameters that go without saying. The catalogue's own choice of a size, as for `max_pool`, does not."""
+    op = parse_operator(label.removeprefix("unfused "))
+    changed = (field.name for field in dataclasses.fields(op) if getattr(op, field.name) != field.default)
+    sizes = {name for name in changed if type(getattr(op, name)) is int}
+    return {name: value for name, value in json.loads(op.params).items() if name not in sizes}
+
+
 def _stage_name(label: str, given: dict[str, Any]) -> str:
     try:
-        usual = json.loads(parse_operator(label.removeprefix("unfused ")).params)
+        usual = _implied_by(label)
     except WorkbenchError:  # a user's operator that this process has not defined
         usual = {"kind": given.get("kind")}
     changed = [f"{name}={_spelled(value)}" for name, value in given.items() if value != usual.get(name)]
@@ -25,7 +34,7 @@ def _stage_name(label: str, given: dict[str, Any]) -> str:
 
 @lru_cache(maxsize=4096)
 def variant_name(label: str, params: str) -> str:
-    """From a row's `op` and `params`: the label, with the parameters that differ from those it stands for."""
+    """From a row's `op` and `params`: the label, with the parameters that it does not imply."""
     try:
         given = json.loads(params)
         stages = [dict(stage) for stage in given.get("stages", [given])]
