@@ -8,7 +8,7 @@ vec4 row_height(vec4 x) { return abs(x); }
 {{ use("lib/inverse_deviation.glsl") }}
 
 vec4 deviation(vec4 x, vec4 centre, vec4 scale) {
-    precise vec4 difference = fence(fence(x * scale) - fence(centre * scale));
+    precise vec4 difference = fence({{ "fence(x * scale) - fence(centre * scale)" if row.needs_max else "fence(x) - fence(centre)" }});
     return R(difference);
 }
 
@@ -35,7 +35,7 @@ mat4 row_summary(mat2x4 sums, Anchor anchor) {
 Anchor row_anchor(mat4 summary) { return Anchor(vec4(0.0), summary[0]); }
 
 vec4 row_finish(vec4 x, vec4 term, mat4 summary) {
-    precise vec4 centred = fence(deviation(x, summary[0], summary[2]) - summary[3]);
+    precise vec4 centred = fence({{ "deviation(x, summary[0], summary[2])" if row.needs_max else "term" }} - summary[3]);
     return R(R(centred) * summary[1]);
 }
 

@@ -1,36 +1,73 @@
-// Neighbouring invocations take neighbouring columns, and each component is a line of its own.
-{% if lanes == 1 %}
+// Neighbouring invocations take neighbouring columns, and each component is a column of its own.
+#define LANE (INVOCATION / SLOTS)
+#define SLOT (INVOCATION % SLOTS)
+#define STAGGER (LANE * {{ columns.stagger }}u % 4u)
+{# Where a quad's columns all belong to one line, they are joined before they are shared. #}
+{% set whole_quads = columns.joined % 4 == 0 and columns.period == 1 %}
+{% set parts_in_lane = columns.joined // 4 if whole_quads else columns.joined %}
+{% set parts = lanes * parts_in_lane %}
+{% set lines = 4 * local_size // lanes // columns.joined %}
+{% if lanes * columns.joined == 1 %}
 vec4 line_max(vec4 own) { return own; }
 vec4 line_sum(vec4 own) { return own; }
 {% else %}
-// Shared memory regroups their values, so that a team has one column and each member four of its lanes.
-#define STAGGER (LANE * {{ inner_mod_4 }}u % 4u)
-#define COLUMN (INVOCATION / TEAM)
-const uint COLUMNS = 4u * SLOTS, PITCH = LANES + 1u;  // odd, which spreads columns over the banks
-shared highp float by_lane[COLUMNS * PITCH], by_column[COLUMNS];
 
+// Each of the group's lines is reduced from {{ parts }} parts, which pass through shared memory.
+const uint GROUP_LINES = {{ lines }}u;
+shared highp float parts[{{ parts }}u * GROUP_LINES], results[GROUP_LINES];
+
+// The line of each of an invocation's columns, and which of that line's parts it is.
+{% if whole_quads %}
+uvec4 own_lines() { return uvec4(SLOT / {{ parts_in_lane }}u); }
+uvec4 own_parts() { return uvec4(LANE * {{ parts_in_lane }}u + SLOT % {{ parts_in_lane }}u); }
+{% else %}
+// In every SPAN columns, those that lie PERIOD apart belong to one line.
 // Those that are staggered past the first column wrap round to the last slot's, which are not used.
-uvec4 own_columns() { return (elements_of(SLOT) + COLUMNS - STAGGER) % COLUMNS; }
-
-vec4 regrouped(vec4 own) {
-    uvec4 to = own_columns() * PITCH + LANE, from = COLUMN * PITCH + MEMBER + uvec4(0u, 1u, 2u, 3u) * TEAM;
-{% for part in "xyzw" %}
-    by_lane[to.{{ part }}] = own.{{ part }};
+const uint SPAN = {{ columns.joined * columns.period }}u, PERIOD = {{ columns.period }}u;
+uvec4 own_columns() { return {{ "(elements_of(SLOT + SLOTS) - STAGGER) % (4u * SLOTS)" if columns.stagger else "elements_of(SLOT)" }}; }
+uvec4 own_lines() { return own_columns() / SPAN * PERIOD + own_columns() % PERIOD; }
+uvec4 own_parts() { return LANE * {{ parts_in_lane }}u + own_columns() % SPAN / PERIOD; }
+{% endif %}
+{# Joins the `count` parts of each line, a few at a time and pairwise, until one is left. #}
+{% macro fold(join, count) %}
+{% set left = 1 if count <= 16 else (count + 7) // 8 %}
+{% set taken = (count + left - 1) // left %}
+{% for first in range(0, left * lines, local_size) %}
+    if ({{ first }}u + INVOCATION < {{ left }}u * GROUP_LINES) {
+        uint i = {{ first }}u + INVOCATION;
+{% for j in range(taken) %}
+{% set part = "parts[i + %du * GROUP_LINES]" % (j * left) %}
+{% set nothing = "part0" if join == "max" else "0.0" %}
+        highp float part{{ j }} = {{ part if (j + 1) * left <= count else "i < %du * GROUP_LINES ? %s : %s" % (count - j * left, part, nothing) }};
+{% endfor %}
+{% for reach in (1, 2, 4, 8) %}
+{% for j in range(0, taken - reach, 2 * reach) %}
+        part{{ j }} = {{ join }}(part{{ j }}, part{{ j + reach }});
+{% endfor %}
+{% endfor %}
+        {{ "parts" if left > 1 else "results" }}[i] = part0;
+    }
 {% endfor %}
     synchronize();
-    return vec4(by_lane[from.x], by_lane[from.y], by_lane[from.z], by_lane[from.w]);
-}
+{{ fold(join, left) if left > 1 -}}
+{% endmacro %}
+{% for name, join in (("max", "max"), ("sum", "ADD")) %}
 
-vec4 handed_back(highp float total) {
-    if (MEMBER == 0u) by_column[COLUMN] = total;
-    synchronize();
-    uvec4 from = own_columns();
-    return vec4(by_column[from.x], by_column[from.y], by_column[from.z], by_column[from.w]);
-}
-
-vec4 line_max(vec4 own) { return handed_back(team_max(max_of(regrouped(own)))); }
-vec4 line_sum(vec4 own) { return handed_back(team_sum(sum_of(regrouped(own)))); }
+vec4 line_{{ name }}(vec4 own) {
+    uvec4 line = own_lines(), to = own_parts() * GROUP_LINES + line;
+{% if whole_quads %}
+    parts[to.x] = {{ name }}_of(own);
+{% else %}
+{% for component in "xyzw" %}
+    parts[to.{{ component }}] = own.{{ component }};
+{% endfor %}
 {% endif %}
+    synchronize();
+{{ fold(join, parts) }}    return {{ "vec4(results[line.x])" if whole_quads else "vec4(results[line.x], results[line.y], results[line.z], results[line.w])" }};
+}
+{% endfor %}
+{% endif %}
+
 vec4 line_centre(vec4 own) { return line_sum(own); }
 
 mat2x4 line_sums(mat2x4 sums) {

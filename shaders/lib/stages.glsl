@@ -25,6 +25,9 @@ highp vec4 broadcast_{{ read.port }}(uint quad) {
     return load_{{ read.port }}(index_in_{{ read.port }}(quad * 4u) >> 2);
 {% elif read.access == "splat" %}
     return vec4(element_{{ read.port }}(index_in_{{ read.port }}(quad * 4u)));
+{% elif read.access == "two splats" %}
+    highp float first = element_{{ read.port }}(index_in_{{ read.port }}(quad * 4u)), last = element_{{ read.port }}(index_in_{{ read.port }}(quad * 4u + 3u));
+    return mix(vec4(last), vec4(first), lessThan(uvec4(0u, 1u, 2u, 3u), uvec4({{ read.port }}_run0.x - quad * 4u % {{ read.port }}_run0.x)));
 {% else %}
     highp vec4 values;
     for (int i = 0; i < 4; ++i) values[i] = element_{{ read.port }}(index_in_{{ read.port }}(elements_of(quad)[i]));
@@ -60,7 +63,12 @@ vec4 read_input(uint quad, bvec4 wanted) {
 {% endif %}
 {% if writes %}
 
-void write_output(uint quad, vec4 x, bvec4 wanted) {
-{{ apply(after) }}    store_{{ destination }}(quad, x, wanted);
+// No load is moved above a store, which might overwrite it. So a skeleton that has several quads to write
+// does best to take them all through the stages first.
+vec4 after_stages(uint quad, vec4 x, bvec4 wanted) {
+{{ apply(after) }}    return x;
 }
+
+void store_output(uint quad, vec4 y, bvec4 wanted) { store_{{ destination }}(quad, y, wanted); }
+void write_output(uint quad, vec4 x, bvec4 wanted) { store_output(quad, after_stages(quad, x, wanted), wanted); }
 {% endif %}

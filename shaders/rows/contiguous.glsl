@@ -16,5 +16,6 @@ bvec4 in_tile(uint place) { return bvec4(place < place_count()); }
 
 vec4 read_place(uint place, bvec4 wanted) { return read_input((begin >> 2) + place, wanted); }
 {% if writes %}
-void write_place(uint place, vec4 y, bvec4 wanted) { write_output((begin >> 2) + place, y, wanted); }
+vec4 stage_place(uint place, vec4 y, bvec4 wanted) { return after_stages((begin >> 2) + place, y, wanted); }
+void write_place(uint place, vec4 y, bvec4 wanted) { store_output((begin >> 2) + place, y, wanted); }
 {% endif %}

@@ -33,7 +33,7 @@ vec4 terms[{{ steps }}];
 mat2x4 sum_terms(Anchor anchor) {
 {% for i in range(steps) | reverse %}
     terms[{{ i }}] = row_term({{ value(i) }}, anchor, at[{{ i }}].inside);
-{% if via_shared and lanes == 1 and i not in full_steps %}
+{% if via_shared and i not in full_steps %}
     terms[{{ i }}] = mix(vec4(0.0), terms[{{ i }}], at[{{ i }}].inside);  // known when compiling, so padding costs nothing
 {% endif %}
     mat2x4 sums{{ i }} = row_sums(terms[{{ i }}]);
@@ -46,11 +46,16 @@ mat2x4 sum_terms(Anchor anchor) {
 {% if writes %}
 
 void write_tile(Anchor anchor, mat4 summary) {
-{% for i in range(steps) %}
+{% for batch in range(steps) | batch(4) %}
+{% for i in batch %}
 {% if split or i >= held %}
     terms[{{ i }}] = row_term({{ value(i) }}, anchor, at[{{ i }}].inside);
 {% endif %}
-    finish(at[{{ i }}], {{ value(i) }}, terms[{{ i }}], summary);
+    vec4 y{{ i }} = finish(at[{{ i }}], {{ value(i) }}, terms[{{ i }}], summary);
+{% endfor %}
+{% for i in batch %}
+    write(at[{{ i }}], y{{ i }});
+{% endfor %}
 {% endfor %}
 }
 {% endif %}

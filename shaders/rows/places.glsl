@@ -1,6 +1,5 @@
 {# Finds an invocation's tile, for lines that are read straight from the tensor. #}
 {{ use("rows/tile.glsl") }}
-uniform uint line_length, tile_length, tile_count;
 
 // The job counts tiles, then positions along outer. Gives the tile's start, as a position in outer × length.
 uint locate_tile(uint job) {
@@ -10,5 +9,5 @@ uint locate_tile(uint job) {
     return line * line_length + tile * tile_length;
 }
 
-{{ use("rows/strided.glsl" if strided else "rows/contiguous.glsl") }}
+{{ use("rows/strided.glsl" if columns else "rows/contiguous.glsl") }}
 {{ use("rows/kept.glsl" if held + parked else "rows/streamed.glsl") }}

@@ -26,7 +26,7 @@ void write_tile(Anchor anchor, mat4 summary) {
     for (uint place = LANE; place < place_count(); place += LANES) {
         Visit at = visit(place, false);
         vec4 x = fetch(at, true);
-        finish(at, x, row_term(x, anchor, at.inside), summary);
+        write(at, finish(at, x, row_term(x, anchor, at.inside), summary));
     }
 }
 {% endif %}

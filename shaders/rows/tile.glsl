@@ -7,10 +7,10 @@ A skeleton adds one file that finds the places in the tensor, and one that sweep
 {{ use("lib/stages.glsl") }}
 {{ use("rows/functor.glsl") }}
 
-uniform uvec3 box_first, box_size;  // this dispatch's share of (quads of columns, tiles, outer)
-uniform uint group_count;
+// The box is this dispatch's share of (quads of columns, tiles, outer), and has column_count columns.
+{{ use("lib/numbers.glsl") }}
 
-const uint LINES = {{ 4 if strided else 1 }}u;  // that an invocation works on at once
+const uint LINES = {{ 4 if columns else 1 }}u;  // that an invocation works on at once
 uint line, tile;
 uint begin, count;  // the flat index of the tile's first element, and its length
 bvec4 active_lines;  // false for spare invocations, which redo the last tile and write nothing

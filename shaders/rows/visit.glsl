@@ -17,12 +17,14 @@ vec4 fetch(Visit at, bool last_read) {
 
 void include_in_anchor(inout Anchor anchor, vec4 x) {
     anchor.peak = max(anchor.peak, row_height(x));
-    highp float share = 1.0 / float(count);
-    anchor.centre = ADD(anchor.centre, x * share);
+    highp float share = 1.0 / float(count{{ " * %du" % columns.joined if columns }});
+    anchor.centre = {{ "fma(x, vec4(share), anchor.centre)" if math == "careful" else "ADD(anchor.centre, x * share)" }};
 }
 {% if writes %}
 
-void finish(Visit at, vec4 x, vec4 term, mat4 summary) {
-    write_place(at.place, row_finish(x, term, summary), both(active_lines, at.inside));
+vec4 finish(Visit at, vec4 x, vec4 term, mat4 summary) {
+    return stage_place(at.place, row_finish(x, term, summary), both(active_lines, at.inside));
 }
+
+void write(Visit at, vec4 y) { write_place(at.place, y, both(active_lines, at.inside)); }
 {% endif %}

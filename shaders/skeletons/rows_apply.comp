@@ -12,7 +12,7 @@ void main() {
     mat4 summary = join_tiles(line);
 {% else %}
     mat4 summary;  // from rows_join.comp
-    for (uint i = 0u; i < 4u; ++i) summary[i] = load_summaries(active_lines[i] ? line + i % LINES : summaries_first);
+    for (uint i = 0u; i < 4u; ++i) summary[i] = load_summaries(active_lines[i] ? (line + i % LINES) / width : summaries_first);
     summary = transpose(summary);
 {% endif %}
     write_tile(row_anchor(summary), summary);

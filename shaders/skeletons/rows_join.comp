@@ -3,7 +3,7 @@
 {{ use("lib/storage.glsl") }}
 {{ use("rows/functor.glsl") }}
 
-uniform uint first_line, end_line, line_length, tile_length, tile_count;
+uniform uint first_line, end_line, line_length, tile_length, tile_count, width;
 
 {{ use("rows/join_tiles.glsl") }}
 

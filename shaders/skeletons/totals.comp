@@ -10,7 +10,7 @@ its length. Where a line has several tiles, a pass that is not `final` stores th
 
 uint begin, count;  // the flat index of the tile's first cell, and its length
 
-{% if strided %}
+{% if columns %}
 {{ use("lib/straddle.glsl") }}
 // A place holds one cell of each of four neighbouring lines.
 Total terms_at(uint place) {
@@ -35,8 +35,8 @@ Total terms_at(uint place) {
 
 void main() {
     uint wanted = group_index() * SLOTS + SLOT, job = min(wanted, jobs - 1u);
-    uint column = {{ "4u * (box_first.z + job % column_quads)" if strided else "0u" }};
-    job /= {{ "column_quads" if strided else "1u" }};
+    uint column = {{ "4u * (box_first.z + job % column_quads)" if columns else "0u" }};
+    job /= {{ "column_quads" if columns else "1u" }};
     uint outer = box_first.x + job / tiles, tile = box_first.y + job % tiles;
     uint line = outer * inner + column, line_count = min(4u, inner - column);
     begin = (outer * line_length + tile * tile_length) * inner + column;
@@ -66,10 +66,10 @@ void main() {
 
     if (LANE != 0u || wanted >= jobs) return;
 {% if not final %}
-{% for i in range(4 if strided else 1) %}
+{% for i in range(4 if columns else 1) %}
     store_tile_totals((line + {{ i }}u) * tile_count + tile, vec4(transpose(total)[{{ i }}], 0.0), bvec4({{ i }}u < line_count));
 {% endfor %}
-{% elif not strided %}
+{% elif not columns %}
     write_output(line >> 2, pooled(total, vec4(uvec4(cells))), equal(elements_of(line >> 2), uvec4(line)));
 {% elif unaligned %}
     write_elements(line, pooled(total, vec4(uvec4(cells))), line_count);

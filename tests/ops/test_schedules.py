@@ -15,8 +15,8 @@ from workbench.core.plan import Limits
 from workbench.lab.planning import options_for
 
 LAYOUTS = {
-    "bundles": ("softmax", (70, 10), "float16", "desktop", {}),
-    "odd bundles": ("layer_norm(statistics=True)", (37, 7), "float32", "desktop", {}),
+    "short": ("softmax", (270, 21), "float16", "desktop", {}),
+    "short, with statistics": ("layer_norm(statistics=True)", (37, 7), "float32", "desktop", {}),
     "held": ("gelu+softmax+dropout", (9, 256), "float32", "desktop", {}),
     "held and odd": ("dropout+log_softmax", (9, 101), "float16", "mobile", {}),
     "parked": ("softmax", (3, 301), "float32", "desktop", {"lanes": 32, "held": 1, "parked": 2}),
@@ -26,6 +26,10 @@ LAYOUTS = {
     "large on software": ("l2_normalize", (1747, 301), "float16", "software", {}),
     "columns": ("l2_normalize(axis=1)", (3, 20, 8), "float32", "desktop", {"held": 2}),
     "odd columns": ("dropout+softmax(axis=1)", (3, 21, 75), "float16", "desktop", {}),
+    "columns that overlap by a sector": ("l2_normalize(axis=1)", (2, 70, 100), "float16", "desktop", {}),
+    "narrow planes": ("softmax(axis=1)", (3, 20, 7), "float32", "desktop", {}),
+    "groups of columns": ("group_norm(groups=6,channels_last=True)", (2, 5, 7, 48), "float16", "desktop", {}),
+    "odd groups of columns": ("group_norm(groups=3,channels_last=True)", (2, 5, 7, 9), "float32", "desktop", {}),
     "long columns": ("log_softmax(axis=1)", (2, 301, 6), "float32", "desktop", {}),
     "totals of odd columns": ("reduce(mode='mean',axes=(1,))", (3, 50, 21), "float32", "desktop", {}),
     "totals of long columns": ("pool(mode='max',channels_last=True)", (2, 30, 30, 8), "float16", "mobile", {}),
@@ -68,6 +72,14 @@ def test_shared_memory_is_written_before_it_is_read(op, shape):
     assert hazards_of_kernel(plan, (normal(shape),), wb.device()) == "none found"
 
 
+@pytest.mark.parametrize("shape", [(1, 70, 100), (1, 70, 301)])
+def test_in_place_no_group_uses_columns_that_another_has_overwritten(shape):
+    x, op = normal(shape), wb.Softmax(axis=1)
+    tensor = wb.Tensor(x)
+    wb.configure(op, tensor, out=tensor, target="desktop").run()
+    np.testing.assert_allclose(tensor.numpy(), op.reference(x), rtol=1e-5)
+
+
 @st.composite
 def cases(draw):
     shape = tuple(draw(st.lists(st.integers(0, 9) | st.sampled_from([31, 32, 33]), min_size=1, max_size=4)))
@@ -97,7 +109,7 @@ def test_mediump_rows_on_a_gpus_schedules(shape, monkeypatch):
     monkeypatch.setattr(wb.device(), "target", "desktop")
     result = wb.check(wb.Softmax(), shape=shape, dtype="float16", math="mediump")
     assert result.ok, result.reason
-    assert "planes" not in result.sources[0]
+    assert "cells[" not in result.sources[0]
     assert "subgroupShuffle" not in result.sources[0]
 
 

@@ -134,6 +134,7 @@ def configure(
             raise ArgumentError("Two outputs cannot share a tensor.")
     device, specs = inputs[0].device, op.outputs(*(tensor.spec for tensor in inputs))
     chosen = resolve_schedule(schedule, op, tuple(tensor.spec for tensor in inputs), math, device)
-    options = options_for(device, math, chosen.with_local_size(local_size), target, staged=staged)
+    in_place = any(output in inputs for output in given)
+    options = options_for(device, math, chosen.with_local_size(local_size), target, staged=staged, in_place=in_place)
     given += (None,) * (len(specs) - len(given))
     return Kernel(op, inputs, tuple(t or Tensor(spec, device) for t, spec in zip(given, specs, strict=True)), options)

@@ -67,6 +67,7 @@ class Options:
     schedule: Schedule = field(default_factory=Schedule)
     window: Window | None = None  # the positions along each axis of the output that are written
     staged: bool = False
+    in_place: bool = False  # the output overwrites an input
 
     @property
     def rounds_each_step(self) -> bool:

@@ -2,41 +2,73 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from workbench.core.spec import ceil_div
 from workbench.ops.kernels.kernel import KernelBuilder, next_power_of_two
 from workbench.ops.kernels.options import Options
 from workbench.ops.kernels.stages import RowReduction
 
+_USUAL_HELD = 5
 _MOST_HELD = 8  # 32 values: more would spill from the 64 registers that a group of 1024 leaves each invocation
+_MOST_HELD_BY_HALF = 25  # half as many invocations get twice the registers each
 _SIMD_LANES = 8  # invocations that llvmpipe runs at a time
 _MOST_STEPS = 1024  # for one invocation's loop; llvmpipe stops an invocation after 65,535 iterations in all
 _FEW_ROWS = 128  # with fewer, a group for each row leaves most of a desktop GPU idle
+_SECTOR_BYTES = 32  # the least that a GPU writes to its memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """How a work group lies over lines that are not along the last axis. Each of its slots has a quad of columns."""
+
+    stagger: int = 0  # how much further into a quad each lane's columns start than those of the lane before
+    sector: int = 1  # quads that only one group writes to; 0 where groups may share even a quad
+    joined: int = 1  # columns that make one line
+    period: int = 1  # the distance between those
+
+    @property
+    def halo_before(self) -> int:
+        """The slots by which a group reaches into the columns of the group before it."""
+        return self.sector - 1 + bool(self.stagger) if self.sector else 0
+
+    @property
+    def halo(self) -> int:
+        """The same, on both sides together."""
+        return self.halo_before + bool(self.stagger)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RowSchedule:
-    """A `Schedule` with every choice made. Its fields are the row skeletons' defines."""
+    """A `Schedule` with every choice made."""
 
+    length: int
+    inner: int
+    tile_length: int
     local_size: int
     lanes: int
     held: int  # with nothing held or parked, the tile is read again for each sweep
     parked: int = 0
-    tile_length: int
+    split: bool = False  # one pass reduces tiles, and another writes
     subgroup: int
-    strided: bool = False  # the lines are not along the last axis
+    columns: Columns | None = None  # None for lines along the last axis
     unaligned: bool  # lines do not start on quads
-    inner_mod_4: int = 0
-    staggered: bool = False  # unaligned columns are read as whole quads, which each lane shifts its own way
     partial_quads: bool  # stores may cover part of a quad
     full_steps: range  # the steps at which every lane is wholly inside its tile
     via_shared: bool = False
-    rows_per_bundle: int = 1  # via shared memory, the fewest rows that end on a quad
-    copies: int = 0  # quads that each invocation moves in and out of shared memory
+    stretches: int = 1  # via shared memory, the sets of rows that a group takes in turn
 
     @property
-    def tiles_per_group(self) -> int:
-        return self.local_size // self.lanes * self.rows_per_bundle - self.staggered
+    def defines(self) -> dict[str, Any]:
+        """Without the sizes, so that one program can serve many."""
+        defines = {name: value for name, value in vars(self).items() if name not in ("length", "inner", "tile_length")}
+        return defines | {"shared_length": self.length if self.via_shared else None}
+
+    def groups_for(self, slots: int) -> int:
+        columns = self.columns or Columns()
+        return ceil_div(
+            slots + max(0, columns.sector - 1), self.local_size // self.lanes * self.stretches - columns.halo
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +81,7 @@ class _Preference:
     parked: int = 0
     split: bool = False
     via_shared: bool = False
+    fold: int = 1  # so many neighbouring positions along the lines count as further columns
 
 
 def _places(length: int, inner: int) -> int:
@@ -58,6 +91,10 @@ def _places(length: int, inner: int) -> int:
 
 def _largest_group(options: Options) -> int:
     return min(options.most_invocations, 128 if options.target == "mobile" else 1024)
+
+
+def _sector_quads(kernel: KernelBuilder) -> int:
+    return _SECTOR_BYTES // (4 * kernel.destination.spec.itemsize)
 
 
 def _for_software(kernel: KernelBuilder, rows: RowReduction) -> _Preference:
@@ -76,35 +113,67 @@ def _for_software(kernel: KernelBuilder, rows: RowReduction) -> _Preference:
     return _Preference(local_size=16, lanes=1, held=0, split=places > _MOST_STEPS)
 
 
+def _for_narrow_planes(kernel: KernelBuilder, length: int, inner: int) -> _Preference | None:
+    """A group holds whole planes of length × inner, and reads them as fewer and wider rows that start on quads."""
+    fold = 4 // math.gcd(inner, 4)
+    slots, threads = fold * inner // 4, _largest_group(kernel.options) // 2
+    lanes = min(threads // slots, ceil_div(length // fold, _USUAL_HELD + 1))
+    if fold == 1 or length % fold or slots > 64 or length // fold > lanes * (_MOST_HELD_BY_HALF + 1):
+        return None
+    planes = max(1, min(threads, 128) // (slots * lanes))
+    return _Preference(local_size=planes * slots * lanes, lanes=lanes, held=_MOST_HELD_BY_HALF + 1, fold=fold)
+
+
 def _for_columns(kernel: KernelBuilder, rows: RowReduction) -> _Preference:
-    """A group holds whole columns if it can. Its slots lie side by side, and read at least 64 bytes together."""
+    """A group holds whole columns if it can, and is small enough that two run at once: one loads while one works."""
     _, length, inner = rows.geometry(kernel.shape)
-    most = _largest_group(kernel.options)
-    # Pieces that start inside a quad, or in F16 inside a 32-byte sector, waste less the longer they are.
-    slots = 16 if inner % (4 if kernel.stores_f32 else 16) else 4 if kernel.stores_f32 else 8
-    held = 4 if slots == 4 and length <= most // 2 else _MOST_HELD  # careful F32 needs many registers besides
-    lanes = max(4, next_power_of_two(ceil_div(length, held)))
-    slots = min(slots, next_power_of_two(ceil_div(inner, 4) + (inner % 4 != 0)))
-    if lanes * min(slots, 8) > most:
-        return _Preference(local_size=min(most, 256), lanes=max(4, min(most, 256) // max(8, slots)), split=True)
-    return _Preference(local_size=min(most, max(lanes * slots, 256)), lanes=lanes)
+    most, sector = _largest_group(kernel.options), _sector_quads(kernel)
+    if rows.width == 1 and (narrow := _for_narrow_planes(kernel, length, inner)):
+        return narrow
+    # A group's slots read at least 64 bytes together, and more where some of them only overlap with its neighbours.
+    aligned = inner % (4 * sector) == 0
+    fewest = 2 * sector if aligned else 4 * sector
+    slots = max(8, fewest * (2 if inner % 4 else 1))
+    unit = rows.width // math.gcd(rows.width, 4)  # the fewest slots that hold whole lines
+    fewest, slots = (ceil_div(count, unit) * unit for count in (fewest, slots))
+    # So many lanes apart, columns start alike within a quad or, if they are long, within a sector.
+    period = 4 * sector if length > 64 else 4
+    period = 1 if length <= 2 else period // math.gcd(inner, period)
+
+    def lanes_holding(held: int) -> int:
+        return ceil_div(length, held * period) * period
+
+    lanes = max(1, round(length / (_USUAL_HELD * period))) * period
+    if lanes * slots > most // 2:
+        lanes = min(lanes_holding(_MOST_HELD), max(lanes_holding(2 * _MOST_HELD), 64 if kernel.stores_f32 else 128))
+        slots = max(fewest, min(slots, most // 2 // lanes // unit * unit))
+    if lanes * slots > most:
+        slots = most // lanes // unit * unit
+    if (
+        length > lanes * 2 * _MOST_HELD
+        or slots < min(8, fewest)
+        or (lanes * slots > most // 2 and length > lanes * _MOST_HELD)
+    ):
+        slots = 8 if aligned else 16
+        return _Preference(local_size=min(most, 256), lanes=min(most, 256) // slots, split=True)
+    return _Preference(local_size=lanes * slots * max(1, 128 // (lanes * slots)), lanes=lanes, held=2 * _MOST_HELD)
 
 
 def _for_rows(kernel: KernelBuilder, rows: RowReduction) -> _Preference:
     options, (outer, length, _) = kernel.options, rows.geometry(kernel.shape)
     places, most = _places(length, 1), _largest_group(options)
-    if length % 4 and length < (24 if kernel.stores_f32 else 56):
-        quads = length // math.gcd(length, 4)
-        lanes = 1 if quads <= _MOST_HELD else next_power_of_two(ceil_div(quads, 5))
-        return _Preference(local_size=32, lanes=min(8, lanes), via_shared=True)
+    if length % 4 and length < (64 if kernel.stores_f32 else 128):
+        lanes = min(8, next_power_of_two(ceil_div(length, 12)))
+        return _Preference(local_size=128, lanes=lanes, via_shared=True)
     if places <= most * _MOST_HELD:
         lanes = next_power_of_two(ceil_div(places, 4))
         if length % 4:  # masking the two edges costs the same however much each lane holds
             fewest = 8 if kernel.stores_f32 and places >= 12 else 4
             lanes = max(fewest, lanes) if lanes <= 32 else next_power_of_two(ceil_div(places, _MOST_HELD))
+        elif lanes > 256:
+            lanes = next_power_of_two(ceil_div(places, _MOST_HELD))
         return _Preference(local_size=min(most, max(lanes, 128)), lanes=min(most, lanes))
-    # Half as many invocations get twice the registers each, and spend fewer of them on anything but the row.
-    lanes, held = most // 2, 25
+    lanes, held = most // 2, _MOST_HELD_BY_HALF
     parked = options.limits.shared_bytes // (16 * lanes) - 1
     # Careful log-softmax in F32 leaves too few registers for such a row.
     spills = kernel.stores_f32 and rows.functor.two_sums and "log" in rows.functor.flags
@@ -114,46 +183,66 @@ def _for_rows(kernel: KernelBuilder, rows: RowReduction) -> _Preference:
 
 
 def subgroup_for(options: Options, local_size: int, lanes: int) -> int:
-    """The subgroup size to reduce with, or 0 for the plain ES 3.1 path."""
+    """The subgroup size to reduce rows with, or 0 for the plain ES 3.1 path."""
     size = options.limits.subgroup_size
     allowed = options.target == "desktop" if options.schedule.subgroups is None else options.schedule.subgroups
     usable = size and local_size % size == 0 and 1 < lanes <= size * size
     return size if allowed and usable and options.shares_scalars else 0
 
 
-def _scratch_bytes(local_size: int, strided: bool) -> int:
+def _scratch_bytes(local_size: int, lanes: int, strided: bool) -> int:
     """The most shared memory that `shaders/lib/reduce.glsl` takes."""
-    return local_size * (32 if strided else 8)
+    return 16 * (local_size + local_size // max(2, lanes)) if strided else 8 * local_size
+
+
+def _can_reduce(options: Options, local_size: int, lanes: int, strided: bool) -> bool:
+    fits = _scratch_bytes(local_size, lanes, strided) <= options.limits.shared_bytes
+    return fits and (options.shares_scalars or not strided)
 
 
 def usable_lanes(options: Options, local_size: int, lanes: int, strided: bool) -> int:
-    """The nearest to `lanes` that can be reduced over. Columns are regrouped four lanes at a time."""
+    """The nearest to `lanes` that can be reduced over."""
     lanes = math.gcd(lanes, local_size)
-    fits = _scratch_bytes(local_size, strided) <= options.limits.shared_bytes
-    return lanes if fits and (not strided or (lanes >= 4 and options.shares_scalars)) else 1
+    return lanes if _can_reduce(options, local_size, lanes, strided) else 1
 
 
-def _bundled(kernel: KernelBuilder, local_size: int, lanes: int, length: int) -> RowSchedule | None:
+def _stretches(kernel: KernelBuilder, lanes: int, length: int) -> int:
+    """Enough that each invocation has about 32 bytes on their way from memory."""
+    return min(4, ceil_div(32 * lanes, length * (4 if kernel.stores_f32 else 2)))
+
+
+def _through_shared(kernel: KernelBuilder, local_size: int, lanes: int, length: int) -> RowSchedule | None:
     """None where the rows do not fit in registers and shared memory."""
-    options, rows, held = kernel.options, 4 // math.gcd(length, 4), ceil_div(length, 4 * lanes)
-    copies, subgroup = ceil_div(rows * length // 4, lanes), subgroup_for(options, local_size, lanes)
-    shared_bytes = 16 * (local_size * copies + lanes * held) + 8 * local_size
-    # Across subgroups, a reduction's scratch serves one row for each dispatch.
-    if held > _MOST_HELD or shared_bytes > options.limits.shared_bytes or lanes > (subgroup or lanes):
+    options, slots, held = kernel.options, local_size // lanes, ceil_div(length, 4 * lanes)
+    shared_bytes = 4 * slots * length + _scratch_bytes(local_size, lanes, strided=False)
+    if held > _MOST_HELD or shared_bytes > options.limits.shared_bytes or slots % max(4, lanes):
         return None
     return RowSchedule(
+        length=length,
+        inner=1,
+        tile_length=length,
         local_size=local_size,
         lanes=lanes,
         held=held,
-        tile_length=length,
-        subgroup=subgroup,
+        subgroup=subgroup_for(options, local_size, lanes),
         unaligned=True,
         partial_quads=kernel.size % 4 != 0 or options.window is not None,
         full_steps=range(length // (4 * lanes)),
         via_shared=True,
-        rows_per_bundle=rows,
-        copies=copies,
+        stretches=_stretches(kernel, lanes, length),
     )
+
+
+def _overlapping(kernel: KernelBuilder, inner: int, slots: int, lanes: int) -> Columns:
+    """Groups overlap, so that no two write to one sector, as far as that leaves each most of its slots."""
+    stagger = inner % 4 if lanes > 1 else 0
+    if kernel.options.in_place:
+        return Columns(stagger=stagger, sector=0)
+    sector = math.gcd(_sector_quads(kernel) * 4, lanes * inner) // 4
+    if lanes == 1 or inner % (4 * sector) == 0 or 4 * slots % inner == 0:
+        sector = 1
+    choices = (Columns(stagger=stagger, sector=quads) for quads in (sector, 1))
+    return next((columns for columns in choices if 2 * columns.halo <= slots), Columns(stagger=stagger, sector=0))
 
 
 def choose_schedule(kernel: KernelBuilder, rows: RowReduction) -> RowSchedule:
@@ -165,14 +254,16 @@ def choose_schedule(kernel: KernelBuilder, rows: RowReduction) -> RowSchedule:
     )
     settings = {name: value for name, value in asdict(asked).items() if value is not None and name != "subgroups"}
     wanted = replace(preferred, **settings)
+    fold = wanted.fold if wanted == preferred else 1
+    length, inner = length // fold, inner * fold
 
     local_size = options.local_size(max(preferred.local_size, asked.lanes or 1))
-    # Staggered columns need a second slot.
-    most_lanes = local_size // 2 if strided and inner % 4 else local_size
-    lanes = usable_lanes(options, local_size, min(wanted.lanes, 1 << max(0, most_lanes.bit_length() - 1)), strided)
-    wants_bundles = wanted.via_shared and not (strided or asked.split) and options.shares_scalars
-    if wants_bundles and (bundled := _bundled(kernel, local_size, lanes, length)):
-        return bundled
+    lanes = usable_lanes(options, local_size, wanted.lanes, strided)
+    if strided and inner % 4 and (lanes == local_size or lanes * inner % 4):
+        lanes = 1  # staggered columns need a second slot, and all of a lane's places must start alike
+    wants_shared = wanted.via_shared and not (strided or asked.split) and options.shares_scalars
+    if wants_shared and (schedule := _through_shared(kernel, local_size, lanes, length)):
+        return schedule
 
     unaligned, places = (inner if strided else length) % 4 != 0, _places(length, inner)
     held = min(wanted.held, ceil_div(places, lanes))
@@ -187,24 +278,33 @@ def choose_schedule(kernel: KernelBuilder, rows: RowReduction) -> RowSchedule:
         tile_length = min(length, longest, even if strided else ceil_div(even, 4) * 4)
         places = tile_length if strided else ceil_div(tile_length, 4) + unaligned
     elif options.shares_scalars:
-        room = max(0, limits.shared_bytes - _scratch_bytes(local_size, strided)) // (16 * local_size)
+        room = max(0, limits.shared_bytes - _scratch_bytes(local_size, lanes, strided)) // (16 * local_size)
         parked = min(wanted.parked, room, ceil_div(places, lanes) - held)
     if places > lanes * (held + parked):
         held = parked = 0
     shortest = length - (ceil_div(length, tile_length) - 1) * tile_length
     full_steps = min(held + parked, (shortest if strided else shortest // 4) // lanes)
+
+    slots, split = local_size // lanes, tile_length < length
+    columns = _overlapping(kernel, inner, slots, lanes) if strided else None
+    if fold > 1:
+        columns = Columns(joined=fold, period=inner // fold)
+    elif rows.width > 1:
+        split = split or unaligned or 4 * slots % rows.width != 0 or not _can_reduce(options, local_size, lanes, True)
+        columns = columns if split else Columns(joined=rows.width)
     # One software program serves every small size, since compiling there takes longer than most runs.
     unaligned = unaligned or (not held and not strided and kernel.size < 2**16)
     return RowSchedule(
+        length=length,
+        inner=inner,
+        tile_length=tile_length,
         local_size=local_size,
         lanes=lanes,
         held=held,
         parked=parked,
-        tile_length=tile_length,
-        subgroup=subgroup_for(options, local_size, lanes // 4 if strided else lanes),
-        strided=strided,
-        inner_mod_4=inner % 4 if strided and lanes > 1 else 0,
-        staggered=strided and unaligned and lanes > 1,
+        split=split,
+        subgroup=0 if strided else subgroup_for(options, local_size, lanes),
+        columns=columns,
         unaligned=unaligned,
         partial_quads=unaligned,
         full_steps=range(unaligned and not strided, full_steps),

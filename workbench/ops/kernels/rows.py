@@ -9,7 +9,9 @@ from workbench.core.plan import Pass
 from workbench.core.spec import TensorSpec, ceil_div
 from workbench.ops.kernels.kernel import Access, Box, KernelBuilder, next_power_of_two
 from workbench.ops.kernels.row_schedule import RowSchedule, choose_schedule, subgroup_for
-from workbench.ops.kernels.stages import Operand, RowReduction
+from workbench.ops.kernels.stages import RowReduction, declarations, size_declarations
+
+_FEWEST_FOR_CONSTANTS = 2**16  # elements; smaller tensors share programs, which take their sizes as uniforms
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,14 @@ class _Lines:
     kernel: KernelBuilder
     rows: RowReduction
     schedule: RowSchedule
-    length: int
-    inner: int
+
+    @property
+    def length(self) -> int:
+        return self.schedule.length
+
+    @property
+    def inner(self) -> int:
+        return self.schedule.inner
 
     @property
     def tile_count(self) -> int:
@@ -38,13 +46,14 @@ class _Lines:
         columns, tile_length = self._columns(box), self.schedule.tile_length
         first = outer.start * self.length + tiles.start * tile_length
         last = outer[-1] * self.length + min(self.length, tiles.stop * tile_length) - 1
-        straddled = 12 if self.schedule.strided and self.schedule.unaligned else 0
+        straddled = 12 if self.schedule.columns and self.schedule.unaligned else 0
         return range(first * self.inner + columns.start, last * self.inner + columns.stop + straddled)
 
     def _slots_across(self, box: Box) -> int:
         """Staggered columns may start before the box's: by where in a quad their tile starts, and their lane."""
         strides = self.inner, self.inner * math.gcd(self.length, self.schedule.tile_length)
-        early = sum(4 - math.gcd(stride, 4) for stride in strides) if self.schedule.staggered else 0
+        staggered = self.schedule.columns and self.schedule.columns.stagger
+        early = sum(4 - math.gcd(stride, 4) for stride in strides) if staggered else 0
         return ceil_div(len(self._columns(box)) + early, 4)
 
     def statistics(self, lines: range) -> list[Access]:
@@ -60,41 +69,40 @@ class _Lines:
             staged = kernel.accesses(self.elements(piece), schedule.partial_quads, writes=skeleton != "rows_reduce")
             return staged + extra(self.lines(piece))
 
-        for piece in kernel.pieces(box, accesses):
+        constant = kernel.options.target != "software" and kernel.size >= _FEWEST_FOR_CONSTANTS
+        # Columns that a group joins must stay in one dispatch.
+        uncut = box[2:] if schedule.columns and schedule.columns.joined > 1 else ()
+        for cut in kernel.pieces(box[: 3 - len(uncut)], lambda cut: accesses(cut + uncut)):
+            piece = cut + uncut
             size = self._slots_across(piece), len(piece[1]), len(piece[0])
-            groups = ceil_div(math.prod(size), schedule.tiles_per_group)
-            defines = vars(schedule) | {
-                "split": self.tile_count > 1,
-                "summarises": summarises,
-                "row": self.rows.functor,
-            }
-            defines["length"] = self.length if schedule.via_shared else None
-            del defines["tile_length"]
-            uniforms = self.uniforms | {
-                "box_first": tuple(extent.start for extent in piece[::-1]),
-                "box_size": size,
-                "column_count": len(self._columns(piece)),
-                "group_count": groups,
-            }
-            yield kernel.dispatch(skeleton, accesses(piece), groups, defines, uniforms)
+            groups = schedule.groups_for(math.prod(size))
+            sizes: dict[str, int | tuple[int, ...]] = {**self.sizes, "box_size": size}
+            sizes |= {"column_count": len(self._columns(piece)), "group_count": groups}
+            parameters = {"box_first": tuple(extent.start for extent in piece[::-1])}
+            defines = schedule.defines | {"summarises": summarises, "row": self.rows.functor}
+            defines |= {"sizes": size_declarations(sizes, constant), "parameters": declarations(parameters)}
+            yield kernel.dispatch(
+                skeleton, accesses(piece), groups, defines, {**self.rows.uniforms, **sizes, **parameters}
+            )
 
     @property
-    def uniforms(self) -> dict[str, object]:
-        sizes = {"line_length": self.length, "inner": self.inner, "tile_length": self.schedule.tile_length}
-        return {**self.rows.uniforms, **sizes, "tile_count": self.tile_count}
+    def sizes(self) -> dict[str, int]:
+        sizes = {"line_length": self.length, "inner": self.inner, "width": self.rows.width}
+        return sizes | {"tile_length": self.schedule.tile_length, "tile_count": self.tile_count}
 
     def join(self, lines: range, extra: Callable[[range], list[Access]]) -> Iterator[Pass]:
         options = self.kernel.options
         software = options.target == "software"
         local_size = 16 if software else 128
         tiles_per_lane = _SOFTWARE_TILES_PER_LANE if software else 1
-        lanes = min(local_size, next_power_of_two(ceil_div(self.tile_count, tiles_per_lane)))
-        if self.tile_count > lanes * _MOST_TILES_PER_LANE:
+        tiles = self.tile_count * self.rows.width
+        lanes = min(local_size, next_power_of_two(ceil_div(tiles, tiles_per_lane)))
+        if tiles > lanes * _MOST_TILES_PER_LANE:
             raise ArgumentError(f"This schedule cuts a row of {self.length} into too many tiles. Use a larger one.")
-        defines: dict[str, object] = {"local_size": local_size, "lanes": lanes, "strided": False, "summarises": True}
+        defines: dict[str, object] = {"local_size": local_size, "lanes": lanes, "columns": None, "summarises": True}
         defines |= {"row": self.rows.functor, "subgroup": subgroup_for(options, local_size, lanes)}
         for (piece,) in self.kernel.pieces((lines,), lambda box: extra(box[0])):
-            uniforms = self.uniforms | {"first_line": piece.start, "end_line": piece.stop}
+            uniforms = {**self.rows.uniforms, **self.sizes, "first_line": piece.start, "end_line": piece.stop}
             groups = ceil_div(len(piece), local_size // lanes)
             yield self.kernel.dispatch("rows_join", extra(piece), groups, defines, uniforms, stages=False)
 
@@ -104,31 +112,37 @@ _MOST_TILES_PER_LANE = 30_000  # two loops over them stay under llvmpipe's cap
 
 
 def row_passes(kernel: KernelBuilder, rows: RowReduction) -> list[Pass]:
-    outer, length, inner = rows.geometry(kernel.shape)
     schedule = choose_schedule(kernel, rows)
-    lines = _Lines(kernel, rows, schedule, length, inner)
+    lines, length, inner = _Lines(kernel, rows, schedule), schedule.length, schedule.inner
     wanted, tiles = kernel.elements, lines.tile_count
     # Rounded down, so that a group's rows start on a quad. The window masks the extra ones.
     first_outer = wanted.start // (length * inner) // 4 * 4
     box = (range(first_outer, ceil_div(wanted.stop, length * inner)), range(tiles), range(ceil_div(inner, 4)))
-    if tiles == 1:
+    if not schedule.split:
         return list(
             lines.passes("rows_short" if schedule.via_shared else "rows_whole", box, lines.statistics, summarises=True)
         )
 
-    partials = kernel.temporary("partials", TensorSpec((outer * inner, tiles, 4), "float32"))
+    columns, width = kernel.size // length, rows.width
+    partials = kernel.temporary("partials", TensorSpec((columns, tiles, 4), "float32"))
 
-    def by_line(operand: Operand, some: range, writes: bool) -> list[Access]:
-        width = operand.spec.size // (outer * inner)
-        return [Access(operand, range(some.start * width, some.stop * width), writes=writes)]
+    def partials_of(some: range, writes: bool) -> list[Access]:
+        return [Access(partials, range(4 * tiles * some.start, 4 * tiles * some.stop), writes=writes)]
 
     def joining(some: range) -> list[Access]:
-        return by_line(partials, some, False) + lines.statistics(some)
+        return partials_of(range(some.start * width, some.stop * width), False) + lines.statistics(some)
 
-    passes = list(lines.passes("rows_reduce", box, lambda some: by_line(partials, some, True)))
-    if inner == 1 and tiles <= max(32, lines.schedule.lanes) and not rows.statistics:
+    passes = list(lines.passes("rows_reduce", box, lambda some: partials_of(some, True)))
+    if inner == 1 and tiles <= max(32, schedule.lanes) and not rows.statistics:
         # Joining a few tiles again in each of them is cheaper than another dispatch.
         return passes + list(lines.passes("rows_apply", box, joining, summarises=True))
-    summaries = kernel.temporary("summaries", TensorSpec((outer * inner, 4), "float32"))
-    passes += lines.join(lines.lines(box), lambda some: joining(some) + by_line(summaries, some, True))
-    return passes + list(lines.passes("rows_apply", box, lambda some: by_line(summaries, some, False)))
+    summaries = kernel.temporary("summaries", TensorSpec((columns // width, 4), "float32"))
+
+    def lines_of(some: range) -> range:
+        return range(some.start // width, ceil_div(some.stop, width))
+
+    def summaries_of(some: range, writes: bool) -> list[Access]:
+        return [Access(summaries, range(4 * some.start, 4 * some.stop), writes=writes)]
+
+    passes += lines.join(lines_of(lines.lines(box)), lambda some: joining(some) + summaries_of(some, True))
+    return passes + list(lines.passes("rows_apply", box, lambda some: summaries_of(lines_of(some), False)))

@@ -22,7 +22,7 @@ def staged_passes(kernel: KernelBuilder, rows: RowReduction) -> list[Pass]:
     # The sums, then the factors made from them: GLES promises only four storage blocks.
     total = kernel.temporary("sum", TensorSpec((2, *reduced), "float32"))
     tmp = kernel.temporary("tmp", TensorSpec(kernel.shape, "float32"))
-    defines = {"local_size": local_size, "lanes": lanes, "strided": False, "subgroup": 0, "row": rows.functor}
+    defines = {"local_size": local_size, "lanes": lanes, "columns": None, "subgroup": 0, "row": rows.functor}
     sizes = {"line_length": length, "inner": inner, "line_count": outer * inner, "element_count": kernel.size}
     uniforms = {**rows.uniforms, **sizes}
 

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from workbench.core.spec import Shape, TensorSpec
 
+# What a quad of the output reads of a broadcast operand: a quad, one element, two elements, or any four.
+BroadcastAccess = Literal["quad", "splat", "two splats", "elements"]
 Uniform = float | int | tuple[int, ...]  # float, uint or uvecN
 
 
@@ -75,6 +77,7 @@ class RowReduction:
     axes: range
     uniforms: Mapping[str, Uniform]
     statistics: tuple[Operand, ...] = ()
+    width: int = 1  # neighbouring positions along inner that belong to one row
 
     def geometry(self, shape: Shape) -> tuple[int, int, int]:
         """`shape` as outer × length × inner."""
@@ -97,7 +100,7 @@ class Call:
 class Broadcast:
     port: str
     runs: int
-    access: Literal["quad", "splat", "elements"]
+    access: BroadcastAccess
     fixed: tuple[tuple[int, int], ...] = ()  # the runs as constants, which turns divisions into multiplications
 
 
@@ -152,9 +155,11 @@ def describe_broadcast(operand: Operand, shape: Shape) -> tuple[Broadcast, list[
         runs.append((length, stride if varies else 0))
         stride *= length if varies else 1
     fastest_length, fastest_stride = runs[0]
-    whole_quads = fastest_length % 4 == 0 or len(runs) == 1
+    access: BroadcastAccess
+    if fastest_length % 4 == 0 or len(runs) == 1:
+        access = "quad" if fastest_stride else "splat"
+    else:
+        access = "two splats" if fastest_length > 2 and not fastest_stride else "elements"
     if runs[-1][1] == 0:
         runs.pop()
-    return Broadcast(
-        operand.name, len(runs), ("quad" if fastest_stride else "splat") if whole_quads else "elements"
-    ), runs
+    return Broadcast(operand.name, len(runs), access), runs

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from workbench.core.plan import Pass
 from workbench.core.spec import TensorSpec, ceil_div
 from workbench.ops.kernels.kernel import Access, Box, KernelBuilder, next_power_of_two
-from workbench.ops.kernels.row_schedule import subgroup_for, usable_lanes
+from workbench.ops.kernels.row_schedule import Columns, subgroup_for, usable_lanes
 from workbench.ops.kernels.stages import Operand, RowFunctor, declarations, size_declarations
 
 _MOST_TILES = 2**15  # one invocation may have to combine them all, within llvmpipe's 65,535 loop iterations
@@ -83,9 +83,8 @@ class _Level:
             "local_size": local_size,
             "lanes": lanes,
             "held": held,
-            "subgroup": subgroup_for(options, local_size, lanes // 4 if strided else lanes),
-            "strided": strided,
-            "inner_mod_4": 0,
+            "subgroup": 0 if strided else subgroup_for(options, local_size, lanes),
+            "columns": Columns() if strided else None,
             "unaligned": self.inner % 4 != 0 if strided else software or self._length % 4 != 0,
             "port": self.source.name,
             "final": not self.tile_totals,

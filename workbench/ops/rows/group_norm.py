@@ -25,11 +25,14 @@ from workbench.ops.spatial.images import OverImages
 
 @dataclass(frozen=True)
 class _GroupRows(RowReduction):
-    """Each image is `groups` rows."""
+    """Each image is `groups` rows. With channels last, a row is `width` neighbouring channels of every cell."""
 
     groups: int = 1
+    interleaved: bool = False
 
     def geometry(self, shape: Shape) -> tuple[int, int, int]:
+        if self.interleaved:
+            return shape[0], math.prod(shape[1:-1]), shape[-1]
         return shape[0] * self.groups, math.prod(shape[1:]) // self.groups, 1
 
 
@@ -103,13 +106,16 @@ class GroupNorm(OverImages):
         return replace(self._norm.errors, faults=partial(group_norm_faults, norm=self._norm))
 
     def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
-        with self.transposed(pipeline):
-            shape = pipeline.shape
-            rows = self._norm.reduction(pipeline, math.prod(shape[1:]) // self.groups)
-            pipeline.rows(_GroupRows(rows.functor, rows.axes, rows.uniforms, groups=self.groups))
-            for name, operand in zip(("weight", "bias"), operands, strict=True):
-                aligned = operand.reshaped(shape[1:2] + (1,) * (len(shape) - 2))
-                pipeline.stage(Stage("functors/affine.glsl", f"apply_{name}", {name: aligned}))
+        _, channels, *space = self.channels_first(pipeline.shape)
+        interleaved = self.channels_last and self.groups > 1 and math.prod(space) > 1
+        rows = self._norm.reduction(pipeline, channels // self.groups * math.prod(space))
+        width = channels // self.groups if interleaved else 1
+        pipeline.rows(
+            _GroupRows(rows.functor, rows.axes, rows.uniforms, width=width, groups=self.groups, interleaved=interleaved)
+        )
+        for name, operand in zip(("weight", "bias"), operands, strict=True):
+            aligned = operand.reshaped(self.as_stored((1, channels, *[1] * len(space))))
+            pipeline.stage(Stage("functors/affine.glsl", f"apply_{name}", {name: aligned}))
 
     def default_shapes(self) -> Sequence[tuple[Shape, ...]]:
         sizes = (1, 2, 3, 5), (2, 3, 7, 7), (3, 5, 13, 27), (2, 1, 129), (1, 8, 56, 56)
