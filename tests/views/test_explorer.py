@@ -381,8 +381,9 @@ def test_bad_arguments_raise_in_the_cell():
 def test_a_keyword_of_another_function_gets_the_right_one():
     with pytest.raises(TypeError, match=r"'shader'. Did you mean 'shaders'"):
         wb.sweep("relu", shader=None)
-    with pytest.raises(TypeError, match=r"'dtypes'. Did you mean 'dtype'"):
-        wb.explore("relu", dtypes="f16")
+    for function in wb.explore, wb.check:
+        with pytest.raises(TypeError, match=r"'dtypes'. Did you mean 'dtype'"):
+            function("relu", dtypes="f16")
 
 
 def test_the_worker_outlives_a_job_that_raises():

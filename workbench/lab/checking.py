@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.errors import ArgumentError
+from workbench.core.errors import ArgumentError, suggests_keywords
 from workbench.core.limits import require_memory
 from workbench.core.patterns import parse_pattern
 from workbench.core.spec import (
@@ -128,6 +128,7 @@ def make_case(
     return case
 
 
+@suggests_keywords
 def check(
     op: Operator | str,
     *inputs: np.ndarray,
