@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# pip would compile every file on one core, the libraries' own tests included.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib workbench || true
 
-.PHONY: demo lab test test-drivers lint notebooks bench
+.PHONY: demo lab test pytest test-drivers lint notebooks bench
 
 demo: .venv/.run
 	@scripts/system-packages driver
@@ -11,9 +14,13 @@ lab: .venv/.run
 	@scripts/system-packages driver
 	$(BIN)/workbench lab
 
-test: lint
+test: .venv/.test
 	@scripts/system-packages driver compiler glslang browser
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+# Three workers keep two cores busy, since many tests wait for another process.
+pytest: .venv/.test
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n 3 --dist worksteal
 
 test-drivers: .venv/.test
 	@scripts/system-packages driver compiler glslang other-drivers
@@ -39,10 +46,12 @@ $(BIN)/pip:
 
 .venv/.run: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing the Python dependencies into .venv"
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[onnx]'
+	$(INSTALL) '.[onnx]'
+	@$(COMPILE)
 	@touch $@
 
 .venv/.test: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing the Python dependencies and test tools into .venv"
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test]'
+	$(INSTALL) '.[test]'
+	@$(COMPILE)
 	@touch $@ .venv/.run

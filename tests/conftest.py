@@ -6,6 +6,8 @@ import unruly
 import workbench as wb
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Before numpy loads. Idle BLAS threads spin, on cores that the other workers need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """Every notebook runs, and its cells show what its text says."""
 
 import itertools
+import os
 import re
 import sys
 import tomllib
@@ -8,6 +9,8 @@ from importlib import metadata
 
 import nbformat
 import pytest
+from jupyter_client import AsyncKernelManager
+from jupyter_core.utils import run_sync
 from nbclient import NotebookClient
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -18,9 +21,17 @@ from workbench.core.assets import asset_folder
 NOTEBOOKS = sorted(asset_folder("notebooks").glob("*.ipynb"))
 
 HIDE_MODULES = """
-from importlib.machinery import PathFinder as _Finder
-_find = _Finder.find_spec
-_Finder.find_spec = staticmethod(lambda name, *more: None if name in {} else _find(name, *more))
+from importlib.machinery import PathFinder
+PathFinder.find_spec = lambda name, *more, find=PathFinder.find_spec: None if name in {} else find(name, *more)
+"""
+
+# What the notebook before has left in the kernel.
+FORGET = """
+%reset -f
+%cd -q {}
+get_ipython().extension_manager.loaded.discard("workbench")
+for _magics in get_ipython().magics_manager.magics.values():
+    _magics.pop("shader", None)
 """
 
 # Run after a notebook's last cell. Its text describes llvmpipe, so other devices are not held to it.
@@ -94,16 +105,20 @@ assert small.inputs[0].size == 2 and (table.verdict == "accurate").all() and tab
 """,
 }
 
+# The two notebooks that take a shader from verdict to fix invite the reader to make the fix early.
+MASKED = "return mix(vec4(-65504.0), vec4(low, high), lessThan(4 * i + ivec4(0, 1, 2, 3), ivec4(cols)));"
+FIXES = {
+    "07-your-own-shader": {"vec4 peaks = vec4(0.0)": "vec4 peaks = vec4(-65504.0)", "return vec4(low, high);": MASKED},
+    "11-a-texture-kernel": {"sum += texture": "if (cell != clamp(cell, ivec3(0), size - 1)) continue; sum += texture"},
+}
 
-@pytest.fixture(scope="module")
+
 def not_in_lab():
     """The modules that are installed here, and that the environment of `make lab` lacks."""
     root = asset_folder("notebooks").parent
     project = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]
-    extras = re.search(r"^\.venv/\.run:.*?--editable '?\.(?:\[(.*?)\])?", (root / "Makefile").read_text(), re.M | re.S)[
-        1
-    ]
-    optional = (project["optional-dependencies"][extra] for extra in (extras or "").split(",") if extra)
+    extras = re.search(r"^\.venv/\.run:.*?'\.\[(.*?)\]'", (root / "Makefile").read_text(), re.M | re.S)[1]
+    optional = (project["optional-dependencies"][extra] for extra in extras.split(","))
     wanted, installed = [Requirement(text) for texts in (project["dependencies"], *optional) for text in texts], set()
     while wanted:
         if (name := canonicalize_name((requirement := wanted.pop()).name)) not in installed:
@@ -123,33 +138,62 @@ def not_in_lab():
     return missing
 
 
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    """One for all the notebooks, since its imports take longer than most of them."""
+    environment = os.environ | {"WORKBENCH_CACHE": str(tmp_path_factory.mktemp("cache"))}
+    del environment["MPLBACKEND"]  # the kernel then draws inline, as it does for a reader
+    manager = AsyncKernelManager()
+    run_sync(manager.start_kernel)(env=environment)
+    execute(manager, [HIDE_MODULES.format(not_in_lab())])
+    yield manager
+    run_sync(manager.shutdown_kernel)()
+
+
+def execute(kernel, sources):
+    """The executed cells."""
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    client = NotebookClient(notebook, km=kernel, timeout=300)
+    try:
+        return client.execute().cells
+    finally:
+        client.kc.stop_channels()
+
+
+def code_of(name):
+    cells = nbformat.read(asset_folder("notebooks") / f"{name}.ipynb", as_version=4).cells
+    assert not any(cell.get("outputs") for cell in cells), "notebooks are committed without outputs"
+    return [cell.source for cell in cells if cell.cell_type == "code"]
+
+
 def test_each_notebook_has_claims_and_leads_to_the_next():
     assert list(CLAIMS) == [path.stem for path in NOTEBOOKS]
     for path, following in itertools.pairwise(NOTEBOOKS):
         assert f"({following.name})" in nbformat.read(path, as_version=4).cells[-1].source, path.name
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_runs_and_shows_what_it_says(path, tmp_path, monkeypatch, not_in_lab):
-    monkeypatch.delenv("MPLBACKEND", raising=False)  # the kernel then draws inline, as it does for a reader
-    notebook = nbformat.read(path, as_version=4)
-    assert not any(cell.get("outputs") for cell in notebook.cells), "notebooks are committed without outputs"
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(HIDE_MODULES.format(not_in_lab)))
-    if "llvmpipe" in wb.device().name:
-        notebook.cells.append(nbformat.v4.new_code_cell(CLAIMS[path.stem]))
+@pytest.mark.parametrize("name", CLAIMS)
+def test_notebook_runs_and_shows_what_it_says(name, kernel, tmp_path):
+    claims = CLAIMS[name] if "llvmpipe" in wb.device().name else ""
+    cells = execute(kernel, [FORGET.format(tmp_path), *code_of(name), claims])
 
-    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
-
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    outputs = [output for cell in cells for output in cell.outputs]
     assert not [output.text for output in outputs if output.get("name") == "stderr" and "Warning" in output.text]
-    shown = {kind for output in outputs for kind in output.get("data", {})}
-    assert "image/png" in shown
-    for cell in notebook.cells:
-        kinds = {kind: data for output in cell.get("outputs", []) for kind, data in output.get("data", {}).items()}
-        if cell.cell_type == "code":
-            # A saved notebook cannot show a widget, so a progress bar must not be one.
-            assert ("application/vnd.jupyter.widget-view+json" in kinds) == ("wb.explore(" in cell.source)
-            if cell.source.startswith("wb.report("):
-                assert "<a href=" in kinds["text/html"]
-            if cell.source.endswith("wb.device()"):
-                assert "Work group" in kinds["text/html"], "a plain import shows cards"
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+    for cell in cells:
+        kinds = {kind: data for output in cell.outputs for kind, data in output.get("data", {}).items()}
+        # A saved notebook cannot show a widget, so a progress bar must not be one.
+        assert ("application/vnd.jupyter.widget-view+json" in kinds) == ("wb.explore(" in cell.source)
+        if cell.source.startswith("wb.report("):
+            assert "<a href=" in kinds["text/html"]
+        if cell.source.endswith("wb.device()"):
+            assert "Work group" in kinds["text/html"], "a plain import shows cards"
+
+
+@pytest.mark.parametrize("name", FIXES)
+def test_the_lesson_goes_on_after_the_fix_and_after_a_cell_is_run_again(name, kernel, tmp_path):
+    cells = code_of(name)
+    for old, new in FIXES[name].items():
+        assert old in cells[1]
+        cells = [cell.replace(old, new) for cell in cells]
+    execute(kernel, [FORGET.format(tmp_path), *cells[:2], cells[0], *cells[2:], "assert small.ok"])

@@ -15,8 +15,9 @@ def printed(code, *quirks, **environment):
     script = (
         f"import sys; sys.path.append({str(Path(unruly.__file__).parent)!r}); import unruly, workbench as wb\n{code}"
     )
+    cache = str(Path.cwd().with_name("other-drivers"))  # shared, so that the runner is compiled once
     environment = (
-        os.environ | unruly.environment(*quirks) | {"WORKBENCH_DEVICE": "", "XDG_CACHE_HOME": os.getcwd()} | environment
+        os.environ | unruly.environment(*quirks) | {"WORKBENCH_DEVICE": "", "XDG_CACHE_HOME": cache} | environment
     )
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

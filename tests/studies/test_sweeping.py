@@ -116,7 +116,9 @@ def ctrl_c(monkeypatch):
             signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(resuming.Ledger, "announce", interrupt)
-    return armed.clear
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    yield armed.clear
+    signal.signal(signal.SIGINT, inherited)
 
 
 def test_ctrl_c_gets_through_and_what_did_not_run_never_passes(ctrl_c):

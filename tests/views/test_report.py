@@ -12,6 +12,7 @@ from sample_tables import AWKWARD, HOSTILE, hostile, large, swept, to_filter, tw
 import workbench as wb
 from workbench.cli import main
 from workbench.cli.commands import demo
+from workbench.views import figures
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -35,6 +36,15 @@ def read(offline_page):
 
     yield opened
     assert page.errors == page.blocked == []
+
+
+@pytest.fixture
+def no_trends(monkeypatch):
+    for name in ("error_trends", "speed_trends"):
+        monkeypatch.setattr(figures, name, lambda table: [])
+
+
+tables_only = pytest.mark.usefixtures("no_trends")  # drawing is most of a report's cost
 
 
 def column(page, section, heading):
@@ -61,6 +71,7 @@ def test_it_opens_with_the_failure_and_a_call_that_repeats_it(read):
     assert fits(page)
 
 
+@tables_only
 def test_sorting_and_filtering_reach_every_row(read):
     table = large(1000)
     table.loc[:2, ["verdict", "max_ulp"]] = [["error", np.nan], ["wrong", np.inf], ["accurate", 0]]
@@ -89,6 +100,7 @@ def test_sorting_and_filtering_reach_every_row(read):
     expect(status).to_have_text("Showing 0 of 0 that match, out of 1,000")
 
 
+@tables_only
 def test_the_filter_matches_whole_labels(read):
     table, queries = to_filter()
     page = read(table)
@@ -97,6 +109,17 @@ def test_the_filter_matches_whole_labels(read):
         assert page.locator("#cases tbody tr").count() == kept.sum(), query
 
 
+@tables_only
+def test_passing_cases_that_overflow_come_first_and_can_be_found(read):
+    table = swept().query("verdict == 'accurate'").reset_index(drop=True)
+    table.loc[table.max_ulp.idxmin(), ["overflowed", "input"]] = 3, "large"
+    page = read(table)
+    assert column(page, "#cases", "Input")[0] == "large"
+    page.get_by_label("Filter cases").fill("overflow")
+    assert column(page, "#cases", "Input") == ["large"]
+
+
+@tables_only
 def test_sorting_goes_back_to_the_top_and_orders_shapes_by_size(read):
     page = read(swept().sample(200, replace=True, random_state=0).assign(dims=["2x1000", "10x3", "3x5", "100"] * 50))
     box = page.locator("#cases .scroll")
@@ -106,6 +129,7 @@ def test_sorting_goes_back_to_the_top_and_orders_shapes_by_size(read):
     assert column(page, "#cases", "Shape")[::50] == ["3x5", "10x3", "100", "2x1000"]
 
 
+@tables_only
 def test_on_paper_and_on_a_phone_the_heat_map_is_early_and_whole(read):
     table = swept().assign(dims=[f"4x{n}000" for n in range(1, 9)] * 2, dtype=["float16"] * 8 + ["float32"] * 8)
     page = read(table)
@@ -118,6 +142,7 @@ def test_on_paper_and_on_a_phone_the_heat_map_is_early_and_whole(read):
         assert page.locator("#heatmap td").evaluate_all("cells => cells.every(c => c.scrollWidth <= c.clientWidth)")
 
 
+@tables_only
 def test_devices_stand_side_by_side_with_their_disagreements_first(read):
     table = two_devices().reset_index(drop=True)
     table.loc[20, ["verdict", "reason"]] = "wrong", "Only on the phone."
@@ -128,6 +153,7 @@ def test_devices_stand_side_by_side_with_their_disagreements_first(read):
     assert read(swept()).locator("#devices").count() == 0
 
 
+@tables_only
 def test_two_drivers_of_one_device_are_kept_apart(read):
     page = read(pd.concat([swept().assign(driver="r32"), swept().assign(driver="r40")]))
     assert [text[-3:] for text in page.locator("#devices .listing th").all_text_contents()[2:]] == ["r32", "r40"]
@@ -159,6 +185,7 @@ def test_any_table_has_a_report_with_all_its_rows(read, kind):
     assert page.locator("#speed").count() == ("time_us" in table and table.time_us.notna().any())
 
 
+@tables_only
 def test_changes_against_a_baseline(read):
     before = swept().head(4)
     after = before.iloc[1:].assign(verdict=["wrong", *before.verdict[2:]])
@@ -170,6 +197,7 @@ def test_changes_against_a_baseline(read):
     assert "missing" in changes[1]
 
 
+@tables_only
 def test_new_wrong_cases_are_listed_first(read):
     table = swept()
     before = table[table.verdict != "wrong"]
@@ -179,6 +207,7 @@ def test_new_wrong_cases_are_listed_first(read):
     assert "wrong" in column(page, "#changes", "Verdict now")[0]
 
 
+@tables_only
 def test_the_cost_of_f16_needs_no_accurate_kernel(read):
     table, costs = swept(), []
     for math in ("careful", "half"):
@@ -234,6 +263,7 @@ def test_the_demo_fails_when_a_careful_case_does(monkeypatch):
     assert main(["demo"]) == 1
 
 
+@tables_only
 def test_the_report_command_joins_stores(capsys):
     wb.save(swept().head(1), "first")
     wb.save(swept().iloc[1:2], "second")
