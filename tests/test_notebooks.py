@@ -87,8 +87,8 @@ assert (after.verdict == "accurate").all() and real.ok and real.inputs[0].max() 
 fused, apart = table.query("dtype == 'float16'").itertuples()
 assert (table.verdict == "accurate").all() and fused.max_ulp < apart.max_ulp
 assert (fused.dispatches, apart.dispatches) == (1, 3) and tuned.winner.sum() == 1 and "" in set(tuned.schedule)
-for start, stage in ("vec4 read_input", "gelu("), ("void write_output", "dropout("):
-    assert stage in lines.partition(start)[2].partition("\\n}")[0]
+for start, stage in ("vec4 read_input", "gelu("), ("vec4 after_stages", "dropout("):
+    assert stage in source.partition(start)[2].partition("\\n}")[0]
 """,
     "09-compare-runs": """
 assert again.equals(before) and wb.load("results/logistic/before").equals(before)

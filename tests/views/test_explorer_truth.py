@@ -209,7 +209,7 @@ def test_overflow_is_in_the_headline_and_reasons_are_whole():
     explorer = explore("square", input={"large": np.float32([300])}, dtype="f16", math="careful")
     table, view = swept(explorer), explorer.sweep_view
     assert "but its output overflows F16" in text_of(view.headline)
-    assert "F16 overflows: 1 element" in text_of(view.rows.lines[0])
+    assert "The output overflows: 1 element" in text_of(view.rows.lines[0])
     view = explore(table.assign(verdict="permitted", reason="Long. " * 99 + "The cause.")).sweep_view
     assert "A permitted case is" in text_of(view.headline)
     assert "The cause." in text_of(view.rows.lines[0])

@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot, rcParams
 from matplotlib.figure import Figure
@@ -193,3 +194,9 @@ def test_the_wrong_kind_of_argument_is_named():
         wb.plot.side_by_side(wb.plot.accuracy_heatmap, swept(), swept())
     with pytest.raises(wb.ArgumentError, match="node column"):
         wb.plot.layer_errors(swept())
+
+
+def test_among_many_schedules_the_default_and_the_fastest_are_named():
+    table = pd.concat([swept().head(1)] * 9).assign(schedule=["", *"abcdefgh"], time_us=range(9, 0, -1))
+    labels = {line.get_label() for line in wb.plot.speed_vs_accuracy(table).lines}
+    assert {"default schedule", "h", "other schedules"} < labels

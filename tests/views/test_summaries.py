@@ -52,9 +52,11 @@ def test_an_unfinished_sweep_does_not_pass_for_a_whole_one():
 def test_the_headline_says_when_passing_outputs_overflow():
     table = wb.sweep("square", dtypes="f16", inputs={"small": np.ones(4), "large": np.full(4, 300.0)}, progress=False)
     assert summarize(table).startswith("All 2 cases are accurate, but F16 overflows in 1 of them.")
-    overflow = "F16 overflows: 4 elements came out infinite"
+    overflow = "The output overflows: 4 elements came out infinite"
     assert overflow in wb.show(table, rows=1)._repr_html_()
     assert overflow in card(wb.check("square", np.full(4, 300, np.float16)))
+    ones = np.ones(4, np.float16)
+    assert "output overflows" not in card(wb.judge("relu", ones, output=np.nan * ones)), "that is a fault, not F16"
 
 
 def test_the_summary_says_when_only_extreme_inputs_fail():
@@ -72,6 +74,8 @@ def test_parameters_are_kept_apart():
     names += ["max_pool(size=3)", "global_max_pool", "log_softmax", "leaky_relu"]
     ops = list(map(wb.parse_operator, names))
     assert [variant_name(op.label, op.params) for op in ops] == names
+    from_a_model = wb.Softmax(beta=float(np.float32(0.1)))
+    assert variant_name("softmax", from_a_model.params) == "softmax(beta=0.1)"
     results = [wb.judge(op, x, output=-x) for op in ops[:3]]
     assert all("softmax(axis=0)" in shown(results[1]) for shown in (card, repr))
     assert all(f"wrong: {name}, external, float32" in summarize(results) for name in names[:3])

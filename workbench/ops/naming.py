@@ -5,6 +5,8 @@ import json
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from workbench.core.errors import WorkbenchError
 from workbench.ops.catalogue import parse_operator
 
@@ -12,7 +14,8 @@ from workbench.ops.catalogue import parse_operator
 def _spelled(value: Any) -> str:
     if isinstance(value, list):
         return f"({', '.join(map(_spelled, value))}{',' if len(value) == 1 else ''})"
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    # As the shader sees it, so that a model's 9.999999747e-06 is 1e-05.
+    return str(np.float32(value)).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _implied_by(label: str) -> dict[str, Any]:
@@ -28,7 +31,8 @@ def _stage_name(label: str, given: dict[str, Any]) -> str:
         usual = _implied_by(label)
     except WorkbenchError:  # a user's operator that this process has not defined
         usual = {"kind": given.get("kind")}
-    changed = [f"{name}={_spelled(value)}" for name, value in given.items() if value != usual.get(name)]
+    spelled = {name: _spelled(value) for name, value in given.items()}
+    changed = [f"{name}={value}" for name, value in spelled.items() if value != _spelled(usual.get(name))]
     return f"{label}({', '.join(changed)})" if changed else label
 
 

@@ -59,11 +59,13 @@ def _result(result: Result) -> str:
         facts["Bandwidth"] = f"{number(result.gb_per_s)} GB/s; {number(result.copy_ratio, 2)} times as long as a copy"
     if result.shader != BUILT_IN:
         facts["Shader"] = result.shader
+    if result.schedule:
+        facts["Schedule"] = result.schedule
     if result.device:
         facts["Device"] = device_label(result.device, result.software)
     detail = f"{result.dims} {result.dtype}, {result.math} math, input {result.input}"
     detail += f", seed {result.seed}" if result.seed else ""
-    reason = explained(result.reason, result.dtype, result.overflowed)
+    reason = explained(result.reason, result.verdict, result.overflowed)
     return _card(variant_name(result.op, result.params), detail, reason, facts, result.verdict)
 
 

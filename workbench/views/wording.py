@@ -2,6 +2,8 @@
 
 import math
 
+from workbench.core.record import OK_VERDICTS
+
 GLYPHS = {"accurate": "✓", "permitted": "△", "wrong": "✗", "error": "!"}
 SHORT_DTYPES = {"float16": "F16", "float32": "F32"}
 SOFTWARE = "software rendering, not a GPU"
@@ -67,8 +69,8 @@ def device_label(name: str, software: bool) -> str:
     return f"{name} [{SOFTWARE}]" if software else name or "an unnamed device"
 
 
-def explained(reason: str, dtype: str, overflowed: int) -> str:
-    """A row's reason, and its overflow. To store infinity for 70,000 is accurate, yet the result is lost."""
-    if dtype != "float16" or not overflowed or "overflow" in reason:
+def explained(reason: str, verdict: str, overflowed: int) -> str:
+    """A row's reason, and any overflow that passes: in F16, infinity is the accurate result for 70,000."""
+    if verdict not in OK_VERDICTS or not overflowed:
         return reason
-    return f"{reason} F16 overflows: {counted(overflowed, 'element')} came out infinite or NaN."
+    return f"{reason} The output overflows: {counted(overflowed, 'element')} came out infinite or NaN."

@@ -31,7 +31,7 @@ def _worst_first(record: Record) -> tuple[float, ...]:
 
 
 def _reason(record: Record) -> str:
-    return explained(record.reason, record.dtype, record.overflowed)
+    return explained(record.reason, record.verdict, record.overflowed)
 
 
 _ORDERS: dict[str, Callable[[Record], tuple[float, ...]]] = {

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from workbench.core.record import OK_VERDICTS
 from workbench.core.spec import Array
 from workbench.core.ulp import FORMATS
 from workbench.views.plot.ruler import Ruler, thinned, ulp_ruler
@@ -171,6 +172,14 @@ def bandwidth_vs_size(table: Any, ax: Axes | None = None, *, scale: Sequence[Any
     )
 
 
+def _main_schedules(table: pd.DataFrame) -> pd.DataFrame:
+    """Where the tuner tried more schedules than there are colours, the default and the fastest keep their names."""
+    if table["schedule"].nunique() <= _MOST_SERIES:
+        return table
+    fastest = table[table["verdict"].isin(OK_VERDICTS)].nsmallest(1, "time_us")["schedule"]
+    return table.assign(schedule=table["schedule"].where(table["schedule"].isin(["", *fastest]), "other schedules"))
+
+
 def speed_vs_accuracy(table: Any, ax: Axes | None = None, *, scale: Sequence[Any] = ()) -> Axes:
     """Error against time: lower left is better. Cases of different sizes are compared by their time over a copy's."""
     table, whole = _with_scale(table, scale)
@@ -180,7 +189,8 @@ def speed_vs_accuracy(table: Any, ax: Axes | None = None, *, scale: Sequence[Any
     relative = whole["dims"].nunique() > 1 and whole["copy_ratio"].notna().any()
     column, label = ("copy_ratio", "time (multiple of a copy's)") if relative else ("time_us", "time (µs)")
     across = Ruler(ax, "x", _values(whole, column), linear_to=0, nan="not timed")
-    _draw(ax, table, (column, across), ("max_ulp", _error_axis(ax, whole)), (*_BY_ARITHMETIC, "schedule"), None)
+    up = _error_axis(ax, whole)
+    _draw(ax, _main_schedules(table), (column, across), ("max_ulp", up), (*_BY_ARITHMETIC, "schedule"), None)
     label_axes(ax, label, _ULP_LABEL)
     legend(ax)
     return ax
