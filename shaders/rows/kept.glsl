@@ -12,7 +12,7 @@ shared highp vec4 parked_places[{{ parked }}u * LOCAL_SIZE];
 
 void load_tile() {
 {% for i in range(steps) %}
-    at[{{ i }}] = visit(LANE + {{ i }}u * LANES, {{ "true" if i in full_steps else "false" }});
+    at[{{ i }}] = visit({{ ("%du" if via_shared else "LANE + %du * LANES") % i }}, {{ "true" if i in full_steps else "false" }});
     x[{{ i }}] = fetch(at[{{ i }}], true);
 {% endfor %}
 {% for i in range(held, steps) %}

@@ -8,9 +8,13 @@ shared highp float cells[4u * QUADS];
 // The slots that run side by side take rows LANES apart. With an odd length, their lanes then never meet in a bank.
 #define ROW (SLOT * LANES % SLOTS + SLOT * LANES / SLOTS)
 
-uint place_count() { return {{ held }}u * LANES; }
-uvec4 in_row(uint place) { return 4u * (place - LANE) + uvec4(0u, 1u, 2u, 3u) * LANES + LANE; }
-bvec4 in_tile(uint place) { return lessThan(in_row(place), uvec4(LENGTH)); }
+// Here a place is four of a lane's elements. The compiler knows which lie inside the row, but for the row's last few.
+uint place_count() { return {{ held }}u; }
+uvec4 in_row(uint place) { return elements_of(place) * LANES + LANE; }
+bvec4 in_tile(uint place) {
+    bvec4 last = equal(elements_of(place), uvec4(LENGTH / LANES));
+    return mix(lessThan(elements_of(place), uvec4(LENGTH / LANES)), bvec4({{ "LANE < LENGTH % LANES" if shared_length % lanes else "false" }}), last);
+}
 
 vec4 read_cells(uvec4 at, bvec4 wanted) {
     vec4 x = vec4(0.0);

@@ -15,7 +15,7 @@ uint begin, count;  // the flat index of the tile's first cell, and its length
 // A place holds one cell of each of four neighbouring lines.
 Total terms_at(uint place) {
     uint index = begin + min(place, count - 1u) * inner, quad = index >> 2;
-    vec4 x = {{ "shifted(load_%s(quad), load_%s(quad + 1u), index & 3u)" % (port, port) if unaligned else "load_%s(quad)" % port }};
+    vec4 x = {{ "shifted(load_%s(quad), load_%s(quad + 1u), index & 3u)" % (port, port) if unaligned and not columns.stagger else "load_%s(quad)" % port }};
     return term(mix(vec4(NO_CELL), R(x), bvec4(place < count)));
 }
 {% else %}
@@ -34,12 +34,15 @@ Total terms_at(uint place) {
 {% endif %}
 
 void main() {
-    uint wanted = group_index() * SLOTS + SLOT, job = min(wanted, jobs - 1u);
-    uint column = {{ "4u * (box_first.z + job % column_quads)" if columns else "0u" }};
+    const uint OWN_SLOTS = SLOTS - {{ columns.halo if columns else 0 }}u;  // a further one only completes staggered columns
+    uint wanted = group_index() * OWN_SLOTS + SLOT, job = min(wanted, jobs - 1u);
+    uint column = {{ "4u * (job % column_quads)" if columns else "0u" }};
     job /= {{ "column_quads" if columns else "1u" }};
     uint outer = box_first.x + job / tiles, tile = box_first.y + job % tiles;
-    uint line = outer * inner + column, line_count = min(4u, inner - column);
-    begin = (outer * line_length + tile * tile_length) * inner + column;
+    begin = (outer * line_length + tile * tile_length) * inner + 4u * box_first.z + column;
+    // As in rows/strided.glsl, staggered lanes read whole quads, which may start some columns early.
+    uint early = {{ "begin & 3u" if columns and columns.stagger else "0u" }};
+    begin -= early;
     count = min(tile_length, line_length - tile * tile_length);
 
     Total total = NO_TOTAL, lost = Total(0.0);
@@ -64,15 +67,19 @@ void main() {
 {% endfor %}
 {% endif %}
 
-    if (LANE != 0u || wanted >= jobs) return;
+    if (LANE != 0u || SLOT >= OWN_SLOTS || wanted >= jobs) return;
+    uint line = outer * inner + 4u * box_first.z + column - early;
+    bvec4 in_box = lessThan(column - early + uvec4(0u, 1u, 2u, 3u), uvec4(column_count));
 {% if not final %}
 {% for i in range(4 if columns else 1) %}
-    store_tile_totals((line + {{ i }}u) * tile_count + tile, vec4(transpose(total)[{{ i }}], 0.0), bvec4({{ i }}u < line_count));
+    store_tile_totals((line + {{ i }}u) * tile_count + tile, vec4(transpose(total)[{{ i }}], 0.0), bvec4(in_box[{{ i }}]));
 {% endfor %}
 {% elif not columns %}
     write_output(line >> 2, pooled(total, vec4(uvec4(cells))), equal(elements_of(line >> 2), uvec4(line)));
 {% elif unaligned %}
-    write_elements(line, pooled(total, vec4(uvec4(cells))), line_count);
+    vec4 y = pooled(total, vec4(uvec4(cells)));
+    uint skipped = column == 0u ? early : 0u;
+    if (any(in_box)) write_elements(line + skipped, shifted(y, y, skipped), min(4u, column_count + early - column) - skipped);
 {% else %}
     write_output(line >> 2, pooled(total, vec4(uvec4(cells))), bvec4(true));
 {% endif %}

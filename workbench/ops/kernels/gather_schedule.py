@@ -13,8 +13,8 @@ from workbench.ops.kernels.windows import Slide
 Rule = Slide | Ramp
 
 MOST_STEPS = 50_000  # loop iterations for one invocation; llvmpipe stops it silently after 65,535
-_SOFTWARE_ROUNDS = 16  # a software driver pays for each invocation that it starts, so each does more
-_TILE = (8, 16)  # of a transpose: quads along the output's rows, and stacks along the input's
+_SOFTWARE_ROUNDS = 64  # a software driver pays for each invocation that it starts, so each does more
+_TILE_JOBS = 128  # of a transpose: quads along the output's rows, times stacks along the input's
 _MOST_STACKED_STEPS = 42  # of a 5 × 5 window; a stack of larger ones would not fit in registers
 _MOST_STACKED_TAPS = 9
 _LIGHT_STEPS = 12  # of a 2 × 2 window; a larger one keeps enough loads in flight by itself
@@ -72,11 +72,18 @@ def _stack_axis(axes: Sequence[Axis], pitches: Sequence[int], overlaps: bool) ->
     return next(sharing, None) if overlaps else None, False
 
 
+def _tile_width(kernel: KernelBuilder, row_length: int) -> int:
+    """Wider where the output's rows do not start on sectors, since two tiles then share the sector between them."""
+    if kernel.options.target == "software" or row_length % (4 * kernel.sector_quads) == 0:
+        return 8
+    return 16 if row_length % 4 else 16 * kernel.sector_quads
+
+
 def choose_schedule(
     kernel: KernelBuilder, axes: Sequence[Axis], box: Box, overlaps: bool, steps: int
 ) -> GatherSchedule:
     options, rank = kernel.options, len(axes)
-    software = options.target == "software"
+    software, large = options.target == "software", kernel.is_worth_compiling()
     pitches = [math.prod(axis.count for axis in axes[a + 1 :]) for a in range(rank)]
     stack, tiled = _stack_axis(axes, pitches, overlaps)
     if not tiled and steps > _MOST_STACKED_STEPS:
@@ -88,7 +95,7 @@ def choose_schedule(
     else:
         usual = 1 if steps > _LIGHT_STEPS else 2 if kernel.stores_f32 or overlaps or not whole_rows else 4
     held = min(
-        options.schedule.held or (1 if software and (tiled or stack is None) else usual),
+        options.schedule.held or (usual if not software else 1 if stack is None or (tiled and not large) else 4),
         max(1, MOST_STEPS // (steps + 1)),
     )
     if stack is not None:
@@ -108,14 +115,15 @@ def choose_schedule(
     for a in reversed(range(outer)):
         digits.append((f"outer{a}", ceil_div(len(box[a]), held), held) if a == stack else (f"outer{a}", len(box[a]), 1))
     if tiled:
-        tile = dict(zip(("along", f"outer{stack}"), _TILE, strict=True))
+        width = _tile_width(kernel, axes[-1].count)
+        tile = {"along": width, f"outer{stack}": _TILE_JOBS // width}
         inner = {name: min(tile[name], radix) for name, radix, _ in digits if name in tile}
         digits = [(name, inner[name], weight) for name, _, weight in digits if name in tile] + [
             (name, ceil_div(radix, inner.get(name, 1)), weight * inner.get(name, 1)) for name, radix, weight in digits
         ]
     jobs = math.prod(radix for _, radix, _ in digits)
 
-    local_size = options.local_size(64 if software else 128)
+    local_size = options.local_size(8 if software else 128)  # llvmpipe runs 8 invocations at a time
     blocks = ceil_div(jobs, local_size * (held if stack is None else 1))
     rounds = max(1, min(_SOFTWARE_ROUNDS, blocks, MOST_STEPS // (held * (steps + 1)))) if software else 1
     even = stack is not None and box[stack].start % held == 0 and len(box[stack]) % held == 0

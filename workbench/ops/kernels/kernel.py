@@ -14,6 +14,7 @@ from workbench.ops.kernels.stages import Operand, Stage, describe_broadcast, des
 Box = tuple[range, ...]
 
 _LARGE = 2**19  # elements
+_SECTOR_BYTES = 32
 _FEWEST_TEXTURE_BYTES = 2**17  # a smaller buffer is read as a storage block, by the program that small cases share
 
 
@@ -76,6 +77,11 @@ class KernelBuilder:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def sector_quads(self) -> int:
+        """The output's quads in a sector, the least that a GPU writes to memory. Two groups should not share one."""
+        return _SECTOR_BYTES // (4 * self.destination.spec.itemsize)
 
     def is_worth_compiling(self, *sources: Operand) -> bool:
         """Whether to unroll a program for this shape. A software driver takes longer to compile than for most runs."""
@@ -210,7 +216,8 @@ class KernelBuilder:
         writes = any(port.name == self.destination.name for port in ports)
         stage_defines, stage_values = self._stages(writes) if stages else ({}, {})
         common = {"math": options.math, "stores_f32": self.stores_f32, "target": options.target, "ports": tuple(ports)}
-        common |= {"pack_rounds": limits.pack_rounds_to_nearest, "window_axes": len(window) // 2}
+        slow_pack = options.target == "software" and self.is_worth_compiling()  # llvmpipe's is longer than ours
+        common |= {"pack_rounds": limits.pack_rounds_to_nearest and not slow_pack, "window_axes": len(window) // 2}
         common["buffer_textures"] = tuple(binding.buffer for binding in bindings if binding.texel_format)
         every = {**common, **stage_defines, **defines}
         rows = ceil_div(groups, min(limits.max_groups[0], 2**30))

@@ -12,10 +12,12 @@ from workbench.ops.kernels.stages import RowReduction
 _USUAL_HELD = 5
 _MOST_HELD = 8  # 32 values: more would spill from the 64 registers that a group of 1024 leaves each invocation
 _MOST_HELD_BY_HALF = 25  # half as many invocations get twice the registers each
+_MOST_HELD_IN_PLANES = 26  # which is just enough for 1,024 channels of 7 × 7
+_MOST_PLANE_SLOTS = 64
+_BYTES_IN_FLIGHT = 32  # that each invocation should be loading, to keep a GPU's memory busy
 _SIMD_LANES = 8  # invocations that llvmpipe runs at a time
 _MOST_STEPS = 1024  # for one invocation's loop; llvmpipe stops an invocation after 65,535 iterations in all
 _FEW_ROWS = 128  # with fewer, a group for each row leaves most of a desktop GPU idle
-_SECTOR_BYTES = 32  # the least that a GPU writes to its memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,10 +95,6 @@ def _largest_group(options: Options) -> int:
     return min(options.most_invocations, 128 if options.target == "mobile" else 1024)
 
 
-def _sector_quads(kernel: KernelBuilder) -> int:
-    return _SECTOR_BYTES // (4 * kernel.destination.spec.itemsize)
-
-
 def _for_software(kernel: KernelBuilder, rows: RowReduction) -> _Preference:
     """Each invocation streams a line of its own, by one program for every size, unless the tensor is large."""
     outer, length, inner = rows.geometry(kernel.shape)
@@ -116,47 +114,39 @@ def _for_software(kernel: KernelBuilder, rows: RowReduction) -> _Preference:
 def _for_narrow_planes(kernel: KernelBuilder, length: int, inner: int) -> _Preference | None:
     """A group holds whole planes of length × inner, and reads them as fewer and wider rows that start on quads."""
     fold = 4 // math.gcd(inner, 4)
-    slots, threads = fold * inner // 4, _largest_group(kernel.options) // 2
-    lanes = min(threads // slots, ceil_div(length // fold, _USUAL_HELD + 1))
-    if fold == 1 or length % fold or slots > 64 or length // fold > lanes * (_MOST_HELD_BY_HALF + 1):
+    slots, places, invocations = fold * inner // 4, length // fold, _largest_group(kernel.options) // 2
+    lanes = min(invocations // slots, ceil_div(places, _MOST_HELD - 2))
+    if fold == 1 or length % fold or slots > _MOST_PLANE_SLOTS or places > lanes * _MOST_HELD_IN_PLANES:
         return None
-    planes = max(1, min(threads, 128) // (slots * lanes))
-    return _Preference(local_size=planes * slots * lanes, lanes=lanes, held=_MOST_HELD_BY_HALF + 1, fold=fold)
+    planes = max(1, min(invocations, 128) // (slots * lanes))
+    return _Preference(local_size=planes * slots * lanes, lanes=lanes, held=_MOST_HELD_IN_PLANES, fold=fold)
 
 
 def _for_columns(kernel: KernelBuilder, rows: RowReduction) -> _Preference:
-    """A group holds whole columns if it can, and is small enough that two run at once: one loads while one works."""
+    """A group holds whole columns if it can."""
     _, length, inner = rows.geometry(kernel.shape)
-    most, sector = _largest_group(kernel.options), _sector_quads(kernel)
     if rows.width == 1 and (narrow := _for_narrow_planes(kernel, length, inner)):
         return narrow
-    # A group's slots read at least 64 bytes together, and more where some of them only overlap with its neighbours.
-    aligned = inner % (4 * sector) == 0
-    fewest = 2 * sector if aligned else 4 * sector
-    slots = max(8, fewest * (2 if inner % 4 else 1))
-    unit = rows.width // math.gcd(rows.width, 4)  # the fewest slots that hold whole lines
-    fewest, slots = (ceil_div(count, unit) * unit for count in (fewest, slots))
-    # So many lanes apart, columns start alike within a quad or, if they are long, within a sector.
-    period = 4 * sector if length > 64 else 4
-    period = 1 if length <= 2 else period // math.gcd(inner, period)
+    most, sector = _largest_group(kernel.options), 4 * kernel.sector_quads
+    # A group reads at least 64 bytes of each row, and more where some of its slots only overlap with its neighbours.
+    fewest_slots = kernel.sector_quads * (4 if inner % sector else 2)
+    usual_slots = max(8, fewest_slots * (2 if inner % 4 else 1))
+    unit = math.lcm(rows.width, 4 if inner % sector else sector) // 4  # slots that hold whole lines and sectors
+    fewest_slots, usual_slots = (ceil_div(slots, unit) * unit for slots in (fewest_slots, usual_slots))
+    # With a multiple of so many lanes, each lane's places start alike in a quad or, in long columns, in a sector.
+    alignment = 1 if length <= 2 else 4 if length <= 64 else sector
+    step = alignment // math.gcd(inner, alignment)
 
-    def lanes_holding(held: int) -> int:
-        return ceil_div(length, held * period) * period
-
-    lanes = max(1, round(length / (_USUAL_HELD * period))) * period
-    if lanes * slots > most // 2:
-        lanes = min(lanes_holding(_MOST_HELD), max(lanes_holding(2 * _MOST_HELD), 64 if kernel.stores_f32 else 128))
-        slots = max(fewest, min(slots, most // 2 // lanes // unit * unit))
-    if lanes * slots > most:
-        slots = most // lanes // unit * unit
-    if (
-        length > lanes * 2 * _MOST_HELD
-        or slots < min(8, fewest)
-        or (lanes * slots > most // 2 and length > lanes * _MOST_HELD)
-    ):
-        slots = 8 if aligned else 16
-        return _Preference(local_size=min(most, 256), lanes=min(most, 256) // slots, split=True)
-    return _Preference(local_size=lanes * slots * max(1, 128 // (lanes * slots)), lanes=lanes, held=2 * _MOST_HELD)
+    held = _MOST_HELD - 1 if rows.functor.needs_mean else _USUAL_HELD
+    lanes, slots = max(1, round(length / (held * step))) * step, usual_slots
+    if lanes * slots > most // 2:  # two groups should run at once, so that one loads while the other works
+        lanes = ceil_div(length, _MOST_HELD * step) * step
+        slots = max(fewest_slots, min(slots, most // 2 // lanes // unit * unit))
+    slots = min(slots, most // lanes // unit * unit)
+    if slots < min(8, fewest_slots):
+        local_size = min(most, 256)
+        return _Preference(local_size=local_size, lanes=local_size // (16 if inner % sector else 8), split=True)
+    return _Preference(local_size=lanes * slots * max(1, 128 // (lanes * slots)), lanes=lanes)
 
 
 def _for_rows(kernel: KernelBuilder, rows: RowReduction) -> _Preference:
@@ -170,8 +160,8 @@ def _for_rows(kernel: KernelBuilder, rows: RowReduction) -> _Preference:
         if length % 4:  # masking the two edges costs the same however much each lane holds
             fewest = 8 if kernel.stores_f32 and places >= 12 else 4
             lanes = max(fewest, lanes) if lanes <= 32 else next_power_of_two(ceil_div(places, _MOST_HELD))
-        elif lanes > 256:
-            lanes = next_power_of_two(ceil_div(places, _MOST_HELD))
+        elif lanes > 32 and not kernel.stores_f32 and -places % lanes >= lanes // 2:
+            lanes //= 2  # less padding, where instructions count for more than bytes
         return _Preference(local_size=min(most, max(lanes, 128)), lanes=min(most, lanes))
     lanes, held = most // 2, _MOST_HELD_BY_HALF
     parked = options.limits.shared_bytes // (16 * lanes) - 1
@@ -206,11 +196,6 @@ def usable_lanes(options: Options, local_size: int, lanes: int, strided: bool) -
     return lanes if _can_reduce(options, local_size, lanes, strided) else 1
 
 
-def _stretches(kernel: KernelBuilder, lanes: int, length: int) -> int:
-    """Enough that each invocation has about 32 bytes on their way from memory."""
-    return min(4, ceil_div(32 * lanes, length * (4 if kernel.stores_f32 else 2)))
-
-
 def _through_shared(kernel: KernelBuilder, local_size: int, lanes: int, length: int) -> RowSchedule | None:
     """None where the rows do not fit in registers and shared memory."""
     options, slots, held = kernel.options, local_size // lanes, ceil_div(length, 4 * lanes)
@@ -229,7 +214,7 @@ def _through_shared(kernel: KernelBuilder, local_size: int, lanes: int, length: 
         partial_quads=kernel.size % 4 != 0 or options.window is not None,
         full_steps=range(length // (4 * lanes)),
         via_shared=True,
-        stretches=_stretches(kernel, lanes, length),
+        stretches=min(4, ceil_div(_BYTES_IN_FLIGHT, length * (4 if kernel.stores_f32 else 2))),
     )
 
 
@@ -238,7 +223,7 @@ def _overlapping(kernel: KernelBuilder, inner: int, slots: int, lanes: int) -> C
     stagger = inner % 4 if lanes > 1 else 0
     if kernel.options.in_place:
         return Columns(stagger=stagger, sector=0)
-    sector = math.gcd(_sector_quads(kernel) * 4, lanes * inner) // 4
+    sector = math.gcd(kernel.sector_quads * 4, lanes * inner) // 4
     if lanes == 1 or inner % (4 * sector) == 0 or 4 * slots % inner == 0:
         sector = 1
     choices = (Columns(stagger=stagger, sector=quads) for quads in (sector, 1))

@@ -65,17 +65,18 @@ class _Level:
         options, strided = self.kernel.options, self.inner > 1
         software, jobs = options.target == "software", self._tile_count * self.kernel.size // (4 if strided else 1)
         places = self.tile_length if strided else ceil_div(self.tile_length + 4 - math.gcd(self._length, 4), 4)
-        local_size = options.local_size(16 if software else 128)
         held = options.schedule.held or (1 if software else 4 if self.kernel.stores_f32 or strided else 8)
         if strided:
-            most_lanes = min(local_size // 8, next_power_of_two(_BUSY_INVOCATIONS // max(1, jobs)))
-            most_lanes = max(4, most_lanes) if places >= 32 else most_lanes
+            most_lanes = 16 if places > 128 or 8 * jobs < _BUSY_INVOCATIONS else 8
         else:
-            most_lanes = 32 if 32 * jobs >= _BUSY_INVOCATIONS else local_size
+            most_lanes = 32 if 32 * jobs >= _BUSY_INVOCATIONS else 128
         lanes = options.schedule.lanes or (
             1 if software else min(most_lanes, next_power_of_two(ceil_div(places, held)))
         )
+        wide = strided and lanes > 8 and options.target == "desktop"
+        local_size = options.local_size(16 if software else 512 if wide else 128)
         lanes = usable_lanes(options, local_size, max(1, lanes), strided)
+        staggers = strided and 1 < lanes < local_size and lanes * self.inner % 4 == 0
         held = min(held, ceil_div(places, lanes))
         turns = ceil_div(places, lanes * held)
         additions = 2**31 if software else turns * held  # one software program serves every size
@@ -84,7 +85,7 @@ class _Level:
             "lanes": lanes,
             "held": held,
             "subgroup": 0 if strided else subgroup_for(options, local_size, lanes),
-            "columns": Columns() if strided else None,
+            "columns": Columns(stagger=self.inner % 4 if staggers else 0, sector=0) if strided else None,
             "unaligned": self.inner % 4 != 0 if strided else software or self._length % 4 != 0,
             "port": self.source.name,
             "final": not self.tile_totals,
@@ -99,7 +100,7 @@ class _Level:
         left, right = 4 * quads.start, min(inner, 4 * quads.stop)
         first = outer.start * self._length + tiles.start * self.tile_length
         last = outer[-1] * self._length + min(self._length, tiles.stop * self.tile_length) - 1
-        read = Access(self.source, range(first * inner + left, last * inner + right + (8 if inner > 1 else 0)))
+        read = Access(self.source, range(first * inner + left, last * inner + right + (12 if inner > 1 else 0)))
         lines = range(outer.start * inner + left, outer[-1] * inner + right)
         if not self.tile_totals:
             return [read, *self.kernel.accesses(lines, partial_quads=inner % 4 != 0)]
@@ -110,15 +111,19 @@ class _Level:
 
     def passes(self) -> Iterator[Pass]:
         kernel, (defines, turns) = self.kernel, self._schedule()
+        columns = defines["columns"] or Columns()
         outer = range(kernel.elements.start // self.inner, ceil_div(kernel.elements.stop, self.inner))
         for box in kernel.pieces((outer, range(self._tile_count), range(ceil_div(self.inner, 4))), self._accesses):
-            sizes = {"jobs": math.prod(map(len, box)), "tiles": len(box[1]), "column_quads": len(box[2])}
+            column_count = min(self.inner, 4 * box[2].stop) - 4 * box[2].start
+            column_quads = ceil_div(column_count + (6 if columns.stagger else 0), 4)  # by its tile's start and its lane
+            sizes = {"jobs": len(box[0]) * len(box[1]) * column_quads, "tiles": len(box[1])}
+            sizes |= {"column_count": column_count, "column_quads": column_quads}
             sizes |= {"tile_count": self._tile_count, "tile_length": self.tile_length, "line_length": self._length}
             sizes |= {"inner": self.inner, "cells": self.cells, "turns": turns}
             parameters = {"box_first": tuple(extent.start for extent in box), **defines["total"].uniforms}
             declared = size_declarations(sizes, constant=kernel.options.target != "software")
             every = defines | {"sizes": declared, "parameters": declarations(parameters)}
-            groups = ceil_div(sizes["jobs"], defines["local_size"] // defines["lanes"])
+            groups = ceil_div(sizes["jobs"], defines["local_size"] // defines["lanes"] - columns.halo)
             yield kernel.dispatch(
                 "totals", self._accesses(box), groups, every, parameters | sizes, stages=not self.tile_totals
             )
