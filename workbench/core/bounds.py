@@ -7,7 +7,7 @@ what a conforming driver may get wrong, so the result holds every output that a 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 
 import numpy as np
 
@@ -57,6 +57,8 @@ class Arithmetic:
         """An input or a constant, rounded on entry unless the format holds it exactly."""
         if isinstance(x, Range):
             return Range(x.low, x.high, self)
+        if isinstance(x, float | int):
+            return _constant(self, x)
         x = np.asarray(x, np.float64)
         inexact = (F16.nearest(x) if self.format is F16 else x.astype(np.float32)) != x
         return self.rounded(x, x, ulps=inexact if inexact.any() else 0.0)
@@ -81,15 +83,17 @@ class Arithmetic:
     def _in_format(self, end: Array, outward: int, ulps: Array | float) -> Array:
         """One end of a range, moved `outward` where it leaves the normal numbers."""
         fmt, end = self.format, np.asarray(end)
-        least, most = end.min(initial=np.inf), end.max(initial=-np.inf)
-        if not (least >= fmt.tiny or most <= -fmt.tiny) and (small := (np.abs(end) < fmt.tiny) & (end != 0)).any():
+        if not fmt.eps:
+            return end
+        sizes = np.abs(end)
+        if not sizes.min(initial=np.inf) >= fmt.tiny and (at := np.flatnonzero((sizes < fmt.tiny) & (sizes > 0))).size:
             # A subnormal result may be flushed, and its ULP no longer shrinks with it.
             end = end.copy()
-            steps = np.broadcast_to(ulps, end.shape)[small] if np.ndim(ulps) else ulps
-            size = outward * end[small]
-            moved = (size > 0) * (size + steps * size.clip(0, fmt.tiny * fmt.eps))
-            end[small] = np.copysign(moved, end[small])  # a zero keeps its sign, which matters to a divisor
-        if not (least >= -fmt.largest and most <= fmt.largest):
+            steps = np.broadcast_to(ulps, end.shape).flat[at] if np.ndim(ulps) else ulps
+            size = outward * (small := end.take(at))
+            moved = (size > 0) * (size + steps * np.minimum(np.abs(size), fmt.tiny * fmt.eps))
+            end.put(at, np.copysign(moved, small))  # a zero keeps its sign, which matters to a divisor
+        if not sizes.max(initial=0) <= fmt.largest:
             # An overflow gives infinity, or stops at the largest finite value.
             size = outward * end
             end = outward * np.where(size > fmt.largest, np.inf, np.maximum(size, -fmt.largest))
@@ -139,6 +143,11 @@ class Terms:
     high: Array
     magnitude: Array  # the sum of their magnitudes
     norm: Array | None = None  # the root of the sum of their squares, if it is at hand
+
+
+@lru_cache(256)
+def _constant(arithmetic: Arithmetic, x: float) -> "Range":
+    return arithmetic.value(np.array(x, np.float64))
 
 
 @cache

@@ -13,6 +13,15 @@ _MOST_STEPS = 12
 _LEAST_VALUES = 3  # a free number can explain any one or two
 
 
+def _dot(a: Array, b: Array) -> np.float64:
+    """BLAS would wake its threads for a long row, which takes longer than the sum."""
+    return np.float64(np.einsum("i,i", a, b))
+
+
+def _norm(a: Array) -> np.float64:
+    return np.float64(np.sqrt(_dot(a, a)))
+
+
 def _best_value(sample: Sample, model_of: Callable[[float], Model], start: float) -> float | None:
     """Least squares by the secant method. It gives up at once where the number cannot explain the errors."""
     usable = np.isfinite(sample.output) & np.isfinite(sample.reference)
@@ -21,26 +30,28 @@ def _best_value(sample: Sample, model_of: Callable[[float], Model], start: float
         return None
 
     def residual_of(value: float) -> Array:
-        return np.asarray((sample.output - model_of(value)(sample)) / sample.noise)[usable]
+        residual: Array = sample.output - model_of(value)(sample)
+        residual /= sample.noise
+        return residual.ravel() if usable.all() else residual[usable]
 
     values = [start, start + max(abs(start), 1e-4) / 16]
     residuals = [residual_of(value) for value in values]
     for _ in range(_MOST_STEPS):
         slope, residual = (residuals[-2] - residuals[-1]) / (values[-1] - values[-2]), residuals[-1]
-        step = slope @ residual / (slope @ slope)
-        explained = step * (slope @ residual) / (residual @ residual)
+        step = (along := _dot(slope, residual)) / _dot(slope, slope)
+        explained = step * along / _dot(residual, residual)
         if not explained > 0.02:
             break
         # Many of these numbers must stay positive, so a step across zero is first tried a part of the way.
         value = values[-1] + float(step)
         values.append(values[-1] / 16 if value < 0 < start / 256 < values[-1] else value)
         residuals.append(residual_of(values[-1]))
-    if not np.linalg.norm(residuals[-1]) < np.linalg.norm(residuals[0]) / 2:
+    if not _norm(residuals[-1]) < _norm(residuals[0]) / 2:
         return None
     # The number that was typed is short, so take the fewest digits that fit about as well.
-    limit = 1.25 * np.linalg.norm(residuals[-1])
+    limit = 1.25 * _norm(residuals[-1])
     short = (float(f"{values[-1]:.{digits}g}") for digits in range(1, 8))
-    return next((value for value in short if np.linalg.norm(residual_of(value)) <= limit), values[-1])
+    return next((value for value in short if _norm(residual_of(value)) <= limit), values[-1])
 
 
 def fitted(

@@ -39,12 +39,14 @@ def _beta(sample: Sample) -> float:
 
 def _softmax(sample: Sample, step: Steps, padding: int = 0, of_quotient: bool = False) -> Array:
     """`padding` zeros join each row. With `of_quotient`, log-softmax is the logarithm of a softmax."""
-    logits = step(INPUT, sample.rows(sample.operands[0])) * _beta(sample)
+    logits = step(INPUT, sample.rows(sample.operands[0]))
+    if _beta(sample) != 1:
+        logits = logits * _beta(sample)
     maximum = step(_MAXIMUM, logits, row_maximum)
-    terms = step(_EXP, shifted := logits - maximum, np.exp)
+    terms = step(_EXP, lambda: logits - maximum, np.exp)
     divisor = step(_SUM, terms, total) + (padding and padding * np.exp(-maximum))
     if sample.op.log and not of_quotient:
-        return sample.from_rows(shifted - step(_LOG, divisor, np.log))
+        return sample.from_rows(logits - maximum - step(_LOG, divisor, np.log))
     return sample.from_rows(np.log(step(_QUOTIENT, terms / divisor)) if sample.op.log else terms / divisor)
 
 

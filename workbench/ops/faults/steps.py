@@ -39,12 +39,15 @@ class Steps:
         self._changes, self._sound = changes, sound
         self.taken: dict[str, Step] = {}
 
-    def __call__(self, name: str, argument: Array | float, function: Function = np.asarray) -> Array:
+    def __call__(
+        self, name: str, argument: Array | float | Callable[[], Array], function: Function = np.asarray
+    ) -> Array:
+        """A costly `argument` may be given as a function, since most steps are already known."""
         if name in self._changes:
             self._sound = {}  # up to here, the run was the same as the sound one
         elif name in self._sound:
             return self._sound[name].value
-        argument = np.asarray(argument, np.float64)
+        argument = np.asarray(argument() if callable(argument) else argument, np.float64)
         self.taken[name] = Step(argument, function, self._changes.get(name, function)(argument))
         return self.taken[name].value
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Literal, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
-from workbench.core.blocks import Block, cut
+from workbench.core.blocks import Block, as_float64, cut
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Shape, ceil_div
 from workbench.ops.parameters import Whole
@@ -86,6 +87,7 @@ def for_each_axis(name: str, value: int | tuple[T, ...], axes: int) -> tuple[int
     return value
 
 
+@lru_cache(64)
 def slides(
     lengths: Shape, size: Steps, stride: Steps = 1, padding: Padding = 0, dilation: Steps = 1, ceil_mode: bool = False
 ) -> tuple[Slide, ...]:
@@ -161,11 +163,11 @@ def reduce_windows(
     The input goes through in cache-sized pieces, one axis at a time, so a window may be of any size.
     """
     lead, spans = x.ndim - len(geometry), [span(part) for part in parts]
-    result = np.full(x.shape[:lead] + tuple(map(len, spans)), empty)
+    result = np.full_like(x, empty, np.float64, shape=x.shape[:lead] + tuple(map(len, spans)))
     real = [slide.inside(outputs) for slide, outputs in zip(geometry, spans, strict=True)]
     for piece in cut(x.shape[:lead] + tuple(map(len, real))):
         held = [cells[part.start : part.stop] for cells, part in zip(real, map(span, piece[lead:]), strict=True)]
-        values = term(_last_axes(x[piece[:lead]], held).astype(np.float64))
+        values = term(as_float64(_last_axes(x[piece[:lead]], held)))
         places = list(piece[:lead])
         for axis, (slide, outputs, cells) in enumerate(zip(geometry, spans, held, strict=True), lead):
             touched = _landing(outputs, slide.stride, -slide.before, range(cells.start - slide.extent + 1, cells.stop))
@@ -185,7 +187,7 @@ def _reduce_along(
     values: Array, axis: int, slide: Slide, outputs: range, cells: range, join: np.ufunc, empty: float
 ) -> Array:
     """`values` holds the input positions `cells` along `axis`. Loops over the fewer of outputs and taps."""
-    result = np.full((*values.shape[:axis], len(outputs), *values.shape[axis + 1 :]), empty)
+    result = np.full_like(values, empty, shape=(*values.shape[:axis], len(outputs), *values.shape[axis + 1 :]))
     source, target = values.swapaxes(0, axis), result.swapaxes(0, axis)
 
     def read(picked: range, step: int, offset: int) -> Array:
