@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -69,6 +70,21 @@ def bilinear(x: Array) -> Array:
     return x
 
 
+def gelu(x: Array) -> Array:
+    return x * (1 + erf(x * 0.5**0.5)) / 2
+
+
+def group_norm(x: Array, scale: Array, bias: Array) -> Array:
+    groups = x.reshape(len(x), 32, -1)
+    return layer_norm(groups, 1, 0).reshape(x.shape) * scale[:, None, None] + bias[:, None, None]
+
+
+def transposed_convolution(x: Array, weights: Array, bias: Array) -> Array:
+    """Windows of 2 × 2 at a stride of 2, as in a U-Net."""
+    cells = np.tensordot(x, weights, (1, 0)).transpose(0, 3, 1, 4, 2, 5)
+    return cells.reshape(len(x), -1, 2 * x.shape[2], 2 * x.shape[3]) + bias[:, None, None]
+
+
 IMAGES = "4x64x112x112"
 CASES: list[tuple[str, str, Callable[..., Array]]] = [
     ("softmax", "4096x1024", softmax),
@@ -80,7 +96,7 @@ CASES: list[tuple[str, str, Callable[..., Array]]] = [
     ("layer_norm", "4096x768", layer_norm),
     ("relu", IMAGES, lambda x: np.maximum(x, 0)),
     ("swish", IMAGES, lambda x: x / (1 + np.exp(-x))),
-    ("gelu", "1024x3072", lambda x: x * (1 + erf(x * 0.5**0.5)) / 2),
+    ("gelu", "1024x3072", gelu),
     ("add", IMAGES, np.add),
     ("batch_normalization", IMAGES, batch_norm),
     ("matmul", "2048x768; 768x1024", np.matmul),
@@ -93,11 +109,26 @@ CASES: list[tuple[str, str, Callable[..., Array]]] = [
     ("resize_linear", "4x64x56x56", bilinear),
     ("transpose", "4x1024x768", lambda x: x.mT),
     ("add+layer_norm", "4096x768", lambda x, y, *affine: layer_norm(x + y, *affine)),
+    ("layer_norm+gelu", "4096x768", lambda *inputs: gelu(layer_norm(*inputs))),
+    ("convolution+relu", "2x32x114x114; 64x32x3x3", lambda *inputs: np.maximum(convolution(*inputs), 0)),
+    ("softmax+dropout(ratio=0.1, mask=False)", "4096x1024", lambda x: softmax(x) / 0.9),
+    ("dropout(ratio=0.1)", "4096x1024", lambda x: x / 0.9),
+    ("group_norm(groups=32)", "4x256x56x56", group_norm),
+    ("transposed_convolution", "2x64x56x56; 64x64x2x2", transposed_convolution),
+    ("reduce_sum", "65536x64", lambda x: x.sum(-1)),
+    ("resize_nearest", "4x64x56x56", lambda x: x.repeat(2, 2).repeat(2, 3)),
 ]
 
 
-def usual_check(reference: Callable[..., Array], inputs: tuple[Array, ...], output: Array) -> None:
-    expected = reference(*(array.astype(np.float64) for array in inputs))
+def first_of(output: Any) -> Array:
+    return output[0] if isinstance(output, tuple) else output
+
+
+def usual_check(reference: Callable[..., Array], inputs: tuple[Array, ...], output: Any, drops: bool) -> None:
+    """For an operator that `drops`, it takes the mask from the output's zeros and does not test it."""
+    expected, output = reference(*(array.astype(np.float64) for array in inputs)), first_of(output)
+    if drops:
+        expected *= output != 0
     with suppress(AssertionError):
         np.testing.assert_allclose(output, expected, **TOLERANCES[output.dtype.name])
 
@@ -108,13 +139,14 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def outputs(op: str, shape: str) -> Iterator[tuple[tuple[Array, ...], Array, str, bool]]:
+def outputs(op: str, shape: str) -> Iterator[tuple[tuple[Array, ...], Any, str, bool]]:
     """The inputs, an output, its `math`, and whether it is sound."""
     single, half = (make_case(op, shape=shape, dtype=dtype).inputs()[0] for dtype in ("float32", "float16"))
     y = wb.run(op, *single, math="highp")
     yield single, y, "highp", True
     yield half, wb.run(op, *half, math="mixed"), "mixed", True
-    yield single, y * np.float32(1.01), "highp", False
+    scaled = first_of(y) * np.float32(1.01)
+    yield single, (scaled, *y[1:]) if isinstance(y, tuple) else scaled, "highp", False
 
 
 def main(words: list[str]) -> None:
@@ -127,7 +159,8 @@ def main(words: list[str]) -> None:
         for inputs, output, math, sound in outputs(op, shape):
             judge = partial(wb.judge, wb.parse_operator(op), *inputs, output=output, math=math)
             assert (result := judge()).ok == sound, result
-            rounds = [(seconds(judge), seconds(partial(usual_check, reference, inputs, output))) for _ in range(ROUNDS)]
+            check = partial(usual_check, reference, inputs, output, drops="dropout" in op)
+            rounds = [(seconds(judge), seconds(check)) for _ in range(ROUNDS)]
             ours, usual = np.median(rounds, axis=0)
             ratios.append(usual / ours)
             cells.append(f"{ratios[-1]:.1f} ({ours * 1e3:.0f} ms)")

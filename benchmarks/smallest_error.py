@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import workbench as wb
-from workbench.judging.measurement import Claim
+from workbench.judging.claim import Claim
 from workbench.judging.search import assess
 from workbench.lab.checking import make_case
 

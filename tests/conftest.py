@@ -17,6 +17,30 @@ def own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.fixture(autouse=True)
+def fresh_workload(monkeypatch):
+    """Whether a test meets the compiled loops does not depend on the tests before it."""
+    monkeypatch.setattr("workbench.core.compiled.Workload.elements", 0)
+    monkeypatch.setattr("workbench.core.compiled.Workload.compiles", False)
+
+
+@pytest.fixture
+def use_loops(monkeypatch):
+    """Call it to judge as a process does that has had much work."""
+
+    def start():
+        monkeypatch.setattr("workbench.core.compiled.Workload.elements", 2**40)
+        monkeypatch.setattr("workbench.core.compiled.Workload.compiles", True)
+
+    return start
+
+
+@pytest.fixture(params=["numpy", "loops"])
+def either_scan(request, use_loops):
+    if request.param == "loops":
+        use_loops()
+
+
 @pytest.fixture
 def unruly_driver(monkeypatch):
     """Processes that the test starts get the driver of tests/support/unruly_egl.c."""

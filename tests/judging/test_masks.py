@@ -194,6 +194,23 @@ def test_a_hidden_mask_is_read_through_later_stages():
     assert wb.judge(op, X, output=textbook.logistic(2 * X)).verdict == "wrong"
 
 
+@pytest.mark.parametrize(("dtype", "math", "flushed"), [("float32", "highp", 0), ("float16", "mixed", 2**-14)])
+def test_a_large_hidden_mask_is_read_as_a_small_one_is(dtype, math, flushed):
+    op, x = (
+        wb.fuse(wb.Softmax(), wb.Dropout(0.25, mask=False)),
+        np.random.default_rng(0).normal(0, 1.5, (1100, 256)).astype(dtype),
+    )
+    kept = np.random.default_rng(1).random(x.shape) >= 0.25
+
+    def judged(kept):
+        y = wb.Softmax().reference(x) * kept / 0.75
+        return wb.judge(op, x, output=np.where(y < flushed, 0, y).astype(dtype), math=math)
+
+    assert judged(kept).ok
+    kept[700] = True
+    assert "Row 700 of the mask keeps" in judged(kept).reason
+
+
 def test_a_mask_that_cannot_be_read_is_asked_for():
     op = wb.parse_operator("dropout(mask=False)+softmax")
     assert wb.judge(op, X, output=op.reference(X).astype("float32")).verdict == "accurate"

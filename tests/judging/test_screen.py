@@ -9,6 +9,8 @@ from common import normal
 import workbench as wb
 from workbench.lab.checking import make_case
 
+pytestmark = pytest.mark.usefixtures("either_scan")
+
 CASES = [
     ("softmax", "60x200"),
     ("log_softmax(axis=0)", "200x60"),
@@ -18,6 +20,8 @@ CASES = [
     ("batch_normalization", "2000x2x3"),  # which is laid out by columns
     ("matmul", "100x32; 32x120"),
     ("average_pool", "1x8x40x40"),
+    ("convolution+tanh", "1x4x42x42; 8x4x3x3"),
+    ("layer_norm+tanh", "48x256"),
 ]
 
 
@@ -86,6 +90,38 @@ def test_a_masked_logit_gets_nothing_however_rare_it_is():
     y = wb.run("softmax", x, math="mixed")
     y[57, 133] = 2e-7
     assert wb.judge("softmax", x, output=y, math="mixed").verdict == "wrong"
+
+
+@pytest.mark.parametrize(
+    ("op", "shape"),
+    [("add", "100x200"), ("matmul", "100x8; 8x200"), ("batch_normalization", "100x200"), ("reduce_sum", "20000x4")],
+)
+@pytest.mark.parametrize(("dtype", "math"), [("float32", "highp"), ("float16", "mixed")])
+def test_infinite_terms_excuse_nothing(op, shape, dtype, math):
+    op = wb.parse_operator(op)
+    inputs, _ = make_case(op, shape=shape, dtype=dtype).inputs()
+    inputs[0][57, 3] = np.inf
+    y = op.reference(*inputs).astype(dtype)
+    assert wb.judge(op, *inputs, output=y, math=math).ok
+    y.flat[at := np.flatnonzero(np.isinf(y))[-1]] = 1
+    assert np.flatnonzero(wb.judge(op, *inputs, output=y, math=math).assessment.wrong).tolist() == [at]
+
+
+@pytest.mark.parametrize(
+    ("op", "shape"), [("add+softmax", "60x200"), ("matmul+relu", "100x32; 32x120"), ("exp", "12000")]
+)
+def test_one_inaccurate_element_makes_an_output_permitted(op, shape):
+    op = wb.parse_operator(op)
+    inputs, _ = make_case(op, shape=shape, dtype="float16").inputs()
+    y = op.reference(*inputs).astype("float16")
+    sound = wb.judge(op, *inputs, output=y, math="mixed")
+    elements = sound.elements
+    room = np.where(y > 1e-3, elements.permitted_ulps - elements.accurate_ulps, 0)
+    at = room.argmax()
+    y.view("int16").flat[at] += int(elements.accurate_ulps.flat[at]) + 2
+    result = wb.judge(op, *inputs, output=y, math="mixed")
+    assert (sound.verdict, result.verdict) == ("accurate", "permitted")
+    assert str(list(map(int, np.unravel_index(at, y.shape)))) in result.reason
 
 
 @pytest.mark.parametrize("others", [1, 0, np.inf])

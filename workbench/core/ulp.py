@@ -6,7 +6,8 @@ import numpy as np
 
 from workbench.core.spec import Array
 
-_EXPONENT_BITS = np.uint64(0x7FF << 52)
+EXPONENT_BITS = 0x7FF << 52  # of a float64
+F16_SIGN_BIT, F16_EXPONENT_BITS = 0x8000, 0x7C00
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,12 @@ class Format:
     accurate_ulps: float
     may_flush: bool  # whether a stored subnormal may count as zero
 
-    def ulp(self, magnitude: Array, all_normal: bool = False, out: Array | None = None) -> Array:
+    def ulp(self, magnitude: Array, out: Array | None = None) -> Array:
         """The spacing of this format at each float64 value; past its range, the spacing at its largest value."""
         bits = np.asarray(magnitude).view(np.uint64)
         binade = np.empty_like(bits, np.float64) if out is None else out
-        np.bitwise_and(bits, _EXPONENT_BITS, out=binade.view(np.uint64))
-        if not all_normal:
-            binade.clip(self.tiny, self.largest / (2 - self.eps), out=binade)
+        np.bitwise_and(bits, EXPONENT_BITS, out=binade.view(np.uint64))
+        binade.clip(self.tiny, self.largest / (2 - self.eps), out=binade)
         binade *= self.eps
         return binade
 
@@ -37,11 +37,18 @@ class Format:
         """
         if magnitude is None:
             return self.ulp(size, out=out)
-        if self is F32:
+        of_size, of_terms = self.unit_weights
+        if not of_size:
             return self.ulp(magnitude, out=out)
-        # The same as the greater of its own ULP and 16 of F32's at the terms, in fewer passes.
-        terms = np.multiply(magnitude, 2 * F32.accurate_ulps * F32.eps / self.eps, out=out)
-        return self.ulp(np.fmax(size, terms, out=out), out=out)
+        return self.ulp(np.fmax(size, np.multiply(magnitude, of_terms, out=out), out=out), out=out)
+
+    @property
+    def unit_weights(self) -> tuple[float, float]:
+        """The unit is the ULP at the greater of these shares of a result and of its terms.
+
+        Outside F32, that is the greater of the result's own ULP and 16 of F32's at the terms.
+        """
+        return (0.0, 1.0) if self is F32 else (1.0, 2 * F32.accurate_ulps * F32.eps / self.eps)
 
     def nearest(self, x: Array) -> Array:
         """Float64 values rounded to this format's spacing, but not its range. numpy's cast crawls on subnormals."""
@@ -65,7 +72,7 @@ class FixedPoint(Format):
         # Rounding to the nearest step costs half of one. Drivers convert a little less exactly than that.
         return cls(eps=step, tiny=step, largest=1.0, accurate_ulps=0.6, may_flush=False)
 
-    def ulp(self, magnitude: Array, all_normal: bool = False, out: Array | None = None) -> Array:
+    def ulp(self, magnitude: Array, out: Array | None = None) -> Array:
         out = np.empty(np.shape(magnitude)) if out is None else out
         out[...] = self.eps
         return out

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.core.blocks import Block, in_parallel
 from workbench.core.spec import Array, Arrays
-from workbench.judging.measurement import Claim
+from workbench.judging.claim import Claim
 from workbench.judging.rules import check_invariants, rule
 from workbench.judging.summary import ErrorSummary
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from workbench.core.bounds import envelope
 from workbench.core.spec import Array, Arrays
-from workbench.judging.measurement import Claim, Measurement
+from workbench.judging.claim import Claim
+from workbench.judging.measurement import Measurement
 from workbench.ops.errors import RowErrors
 
 _REFITS = 3  # where the outputs do not move in a straight line

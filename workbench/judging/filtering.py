@@ -7,7 +7,7 @@ A sample is a weighted mean of texels, so its error moves the output as far as a
 import numpy as np
 
 from workbench.core.spec import Array
-from workbench.judging.measurement import Claim
+from workbench.judging.claim import Claim
 
 WEIGHT_BITS = 8
 _AXES = 3  # each has a weight of its own

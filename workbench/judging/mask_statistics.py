@@ -9,6 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
+from workbench.core.blocks import in_parallel
 from workbench.core.spec import Array, ceil_div
 
 FALSE_ALARM = 0.9e-6
@@ -16,7 +17,7 @@ FALSE_ALARM = 0.9e-6
 _FAMILIES = 9
 _SAMPLE = 2**19  # the strongest lag is sought among this many elements from the start
 _STRETCHES = (64, 4096)
-_AT_ONCE = 2**22
+_AT_ONCE = 2**18
 _SYMMETRY_SAMPLE = 2**17
 
 # Correlations that are let pass. Kernels draw from a hash of the index, and sound ones leave some: one round of PCG
@@ -56,9 +57,11 @@ def _agreement(kept: Array, known: Array, lag: int) -> list[tuple[int, int]]:
 
 def _strongest_lag(kept: Array, known: Array, keep: float) -> int:
     """Where the mask most resembles a shifted copy of itself."""
+    from scipy import fft  # twice as quick as numpy's in F32
+
     centred = (kept - np.float32(keep)) * known
     length = 1 << (2 * kept.size - 1).bit_length()
-    products = np.fft.irfft(np.abs(np.fft.rfft(centred, length)) ** 2)[1 : kept.size]
+    products = fft.irfft(np.abs(fft.rfft(centred, length)) ** 2)[1 : kept.size]
     # The added 64 keeps the few pairs at the longest lags from winning by luck.
     return 1 + int((np.abs(products) / np.sqrt(64 + np.arange(kept.size - 1, 0, -1))).argmax())
 
@@ -229,4 +232,7 @@ def unsound_mask(kept: Array, known: Array | None, ratio: float) -> str:
         )
     if kept.size < 2:
         return ""
-    return _repetition(kept, known, keep) or _uneven_lines(kept, known, keep) or _long_run(kept, known, keep)
+    tests = _repetition, _uneven_lines, _long_run
+    if kept.size <= _SAMPLE:
+        return next(filter(None, (test(kept, known, keep) for test in tests)), "")
+    return next(filter(None, in_parallel(lambda test: test(kept, known, keep), tests)), "")

@@ -5,11 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from workbench.core.blocks import Block, in_parallel
 from workbench.core.spec import Array, Arrays
-from workbench.judging.mask_statistics import implausible, shared_draws, unsound_mask
-from workbench.judging.measurement import Claim, Measurement
-from workbench.judging.rules import accurate_limit, reach
+from workbench.judging.claim import Claim
+from workbench.judging.hidden_mask import hidden_mask
+from workbench.judging.mask_statistics import shared_draws, unsound_mask
 from workbench.ops.base import Operator
 
 _UNREADABLE = (
@@ -43,22 +42,37 @@ def observed_masks(op: Operator, inputs: Arrays, outputs: Arrays, math: str, for
         which, ratio = next((i, mask.ratio) for i, (_, mask) in enumerate(drawing) if not mask.written)
         either = [(*draws[:which], np.array(keep), *draws[which + 1 :]) for keep in (True, False)]
         if_kept, if_dropped = (Claim(op, inputs + each, outputs[0], math) for each in either)
-        draws[which], known = _read_mask(if_kept, if_dropped, 1 - ratio)
-        faults.append(unsound_mask(draws[which], known, ratio))
-        draws[which] = draws[which].reshape(shape)
+        kept, fault = hidden_mask(if_kept, if_dropped, ratio)
+        draws[which] = kept.reshape(shape)
+        faults.append(fault)
     shown = [(mask, kept) for (_, mask), kept in zip(drawing, draws, strict=True) if foreign and mask.written]
     for (a, kept_a), (b, kept_b) in combinations(shown, 2):
         if a.seed != b.seed:
             faults.append(shared_draws(kept_a, kept_b, (a.ratio, b.ratio), len(shown)))
-    if drawing and drawing[-1][0] == len(stages) - 1 and (leaks := (np.abs(outputs[0]) > 0) & ~draws[-1]).any():
+    if drawing and drawing[-1][0] == len(stages) - 1 and (leaks := _leaks(outputs[0], draws[-1])).any():
         faults.append(_element_fault("Element", leaks, outputs[0], "and the mask drops it"))
     masks = Masks(tuple(draws), next(filter(None, faults), ""))
     return replace(masks, unreadable=_UNREADABLE) if foreign and hidden and not readable else masks
 
 
+def _bits(values: Array) -> Array:
+    """numpy compares F16 in software, which is far slower."""
+    return values.view(f"u{values.itemsize}")
+
+
+def _nonzero(values: Array) -> Array:
+    return np.asarray(_bits(values) << 1 != 0)
+
+
+def _leaks(output: Array, kept: Array) -> Array:
+    """A dropped element may be NaN, since kernels multiply by the mask."""
+    leaks = _nonzero(output) & ~kept
+    return np.asarray(leaks & ~np.isnan(output) if leaks.any() else leaks)
+
+
 def _written_mask(stage: Operator, ratio: float, mask: Array, foreign: bool) -> tuple[Array, str]:
-    kept = np.asarray(mask != 0)
-    if (stray := kept & (mask != 1)).any():
+    kept = _nonzero(mask)
+    if (stray := kept & (_bits(mask) != _bits(np.ones((), mask.dtype)))).any():
         return kept, _element_fault("Mask element", stray, mask, "and a mask holds only 0 and 1")
     if foreign:
         return kept, unsound_mask(kept, None, ratio)
@@ -70,41 +84,3 @@ def _written_mask(stage: Operator, ratio: float, mask: Array, foreign: bool) -> 
 def _element_fault(name: str, places: Array, array: Array, why: str) -> str:
     index = tuple(int(i) for i in np.unravel_index(places.argmax(), places.shape))
     return f"{name} {list(index)} is {array[index]:.6g}, {why} ({np.count_nonzero(places):,} such elements)."
-
-
-def _reaches(claim: Claim, found: Measurement) -> tuple[Array, Array]:
-    """How far from its reference an element may be while it is accurate, and without being wrong."""
-    accurate = accurate_limit(claim, found) * (found.reference != 0)
-    return accurate, np.fmax(reach(claim, found), accurate)
-
-
-def _read_mask(if_kept: Claim, if_dropped: Claim, keep: float) -> tuple[Array, Array]:
-    """Which elements were kept, and which of them can tell: a zero input, for one, says nothing about its mask."""
-    kept, known, faint, blank = (np.empty(if_kept.output.shape, bool) for _ in range(4))
-    flushed = if_kept.storage.may_flush * if_kept.storage.tiny
-
-    def read(block: Block) -> None:
-        a, b = if_kept.measure(block), if_dropped.measure(block)
-        (accurate_a, reach_a), (accurate_b, reach_b) = _reaches(if_kept, a), _reaches(if_dropped, b)
-        fits_a, fits_b = a.gap <= reach_a, b.gap <= reach_b
-        # What fits neither is wrong either way, and has visibly not been dropped.
-        kept[block] = ~fits_b | (fits_a & (a.gap < b.gap))
-        apart = np.abs(a.reference - b.reference)
-        known[block] = apart > reach_a + reach_b
-        # These would show as kept if they were accurate. The blank ones need not, though they count in their row.
-        unclear = fits_a & ~known[block] & (apart > 0)
-        faint[block] = unclear & (apart > accurate_a + accurate_b + flushed)
-        blank[block] = unclear & ~faint[block]
-
-    in_parallel(read, if_kept.blocks())
-    for unclear in (faint, blank):
-        _restore_lost(kept, unclear, keep)
-    return kept, known
-
-
-def _restore_lost(kept: Array, unclear: Array, keep: float) -> None:
-    """A flushed element reads as dropped, with no error. If too many do, a fair share of them counts as kept."""
-    count, seen = np.count_nonzero(unclear), np.count_nonzero(kept & unclear)
-    if seen < keep * count and implausible(int(seen), int(count), keep):
-        chance = (keep * count - seen) / (count - seen)
-        kept[unclear & ~kept] = np.random.default_rng(0).random(count - seen, np.float32) < chance

@@ -1,23 +1,18 @@
-"""An output that claims to be an operator's, and any block of it beside its reference.
+"""A block of an output beside its reference, and the error of each of its elements.
 
 Judging costs about as much as the passes over a block that are made here, so each is made once, and only if needed.
 """
 
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from math import inf, prod
-from typing import Any
+from math import inf
+from typing import Any, Self
 
 import numpy as np
 
-from workbench.core.blocks import Block, as_float64, cut, empty_like, take
-from workbench.core.bounds import Arithmetic, Range
+from workbench.core.blocks import Block, positions, shape_of
 from workbench.core.spec import Array, Arrays, Shape
-from workbench.core.ulp import FORMATS, FixedPoint, Format, distance, flush_subnormals, has_subnormals, settle
-from workbench.ops.base import Operator
-
-_LONGEST_WHOLE_ROW = 2**14  # longer ones are judged in parts, if the operator can summarise them
+from workbench.core.ulp import Format, distance, settle
 
 
 @dataclass(frozen=True)
@@ -38,148 +33,125 @@ class Element:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Measurement:
-    """The arrays are float64. From `output` on, they have the block's shape."""
+class Pair:
+    """A block of the output beside its reference. The arrays are float64, and all but the operands have one shape."""
 
     block: Block
+    storage: Format
     operands: Arrays
     output: Array
     reference: Array
-    size: Array  # |reference|, held to the normal range of the output's format
     magnitude: Array | None  # of the terms, where the result is a sum that can cancel
-    difference: Array  # output - reference
+    argument: Array | None  # the first input or an inner value, where one lines up with the output
+    error_scale: Array | None  # see `ErrorModel.carried`
+    reference_s: float
+    at: Array | None = None  # the flat positions in the block, if only some elements were gathered
+
+    def element_of(self, place: tuple[Any, ...], ulps: float, why: str = "") -> Element:
+        """The element at `place` in these arrays."""
+        within = place if self.at is None else np.unravel_index(self.at[place], shape_of(self.block))
+        index = tuple(int(positions(part)[i]) for part, i in zip(self.block, within, strict=True))
+        return Element(index, float(self.output[place]), float(self.reference[place]), float(ulps), why)
+
+    def in_block(self, marks: Array) -> Array:
+        """Marks on these elements, as marks on the whole block."""
+        if self.at is None:
+            return marks
+        whole = np.zeros(shape_of(self.block), bool)
+        whole.flat[self.at[marks]] = True
+        return whole
+
+    def gathered(self, among: Array) -> Self:
+        """Only some elements, in a line. They come without operands."""
+        at, shape = np.flatnonzero(among), self.output.shape
+
+        def picked(array: Array) -> Array:
+            return array.take(at) if array.flags.c_contiguous else array[np.unravel_index(at, shape)]
+
+        return replace(self._with_arrays(picked), operands=(), at=at if self.at is None else self.at.take(at))
+
+    def _with_arrays(self, change: Callable[[Array], Array]) -> Self:
+        arrays: dict[str, Any] = {name: change(own) for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+        return replace(self, **arrays)
+
+    def with_operands(self, operands: Arrays, shape: Shape) -> Self:
+        """Gathered elements, with operands that give them in `shape`."""
+        return replace(self._with_arrays(lambda array: array.reshape(shape)), operands=operands)
+
+    def measured(self, others: Callable[[], Iterable[Array]] = tuple) -> "Measurement":
+        """Each element's error. Where the reference is not met, it is taken from the nearest of `others` too."""
+        storage, output, reference = self.storage, self.output, self.reference
+        gap = output - reference
+        max_gap = float(np.abs(gap, out=gap).max())
+        finite = max_gap < inf
+        size = reference
+        if not (least := size.min()) >= 0:
+            least = (size := np.abs(reference)).min()
+        normal = bool(least >= 2 * storage.tiny and size.max() <= storage.largest)
+        if not normal:
+            size = size.clip(storage.tiny, storage.largest, out=None if size is reference else size)
+        if max_gap and not (normal and finite):
+            settle(gap, output, reference, storage, finite)
+            max_gap = max_gap if finite and max_gap >= 2 * storage.tiny else float(gap.max())
+
+        def with_gap(gap: Array, max_gap: float) -> Measurement:
+            ulps, max_rel = gap, 0.0
+            if max_gap:
+                # Below the normal range an error is relative to that range, or every underflow would read as 100%.
+                max_rel = float(np.fmax.reduce(ulps := gap / size, axis=None, initial=0))
+                np.divide(gap, storage.unit(size, self.magnitude, out=ulps), out=ulps)
+            maxima: dict[str, Any] = {"max_gap": max_gap, "max_ulp": max_gap and float(ulps.max()), "max_rel": max_rel}
+            return Measurement(**vars(self), **maxima, size=size, gap=gap, ulps=ulps, finite=finite)
+
+        found = with_gap(gap, max_gap)
+        for other in others() if found.max_ulp > storage.accurate_ulps else ():
+            gap = np.minimum(gap, distance(output, other, storage))
+            found = with_gap(gap, float(gap.max()))
+        return _excusing_swallowed_nans(found) if found.max_ulp == inf else found
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement(Pair):
+    """A pair with the error of each element."""
+
+    size: Array  # |reference|, held to the normal range of the output's format
     gap: Array  # |output - reference|, by the rules for infinity, NaN and flushed F32 subnormals
-    ulp: Array
     ulps: Array
     max_gap: float
     max_ulp: float
     max_rel: float
-    reference_s: float
     finite: bool  # the output and the reference both are
     swallowed: Element | None = None  # a number where the reference is NaN; its gap is 0
+
+    def measured(self, others: Callable[[], Iterable[Array]] = tuple) -> "Measurement":
+        return self
 
     def element(self, among: Array | None = None, why: str = "") -> Element:
         """The worst element, or the worst of those `among`."""
         worst = self.ulps.argmax()
         if among is not None and not among.flat[worst]:
             worst = np.where(among, self.ulps, -1).argmax()
-        return self.element_at(int(worst), why)
+        place = np.unravel_index(worst, self.ulps.shape)
+        return self.element_of(place, self.ulps[place], why)
 
-    def element_at(self, flat: int, why: str = "") -> Element:
-        at = np.unravel_index(flat, self.ulps.shape)
-        index = tuple(
-            int(part.start + i if isinstance(part, slice) else part[i]) for part, i in zip(self.block, at, strict=True)
-        )
-        return Element(index, float(self.output[at]), float(self.reference[at]), float(self.ulps[at]), why)
+    @property
+    def terms(self) -> Array:
+        """The size that each element's arithmetic errs at."""
+        return next(each for each in (self.error_scale, self.magnitude, self.size) if each is not None)
+
+    @property
+    def signal(self) -> Array:
+        """What the errors of many elements are weighed against."""
+        return self.reference if self.error_scale is None else self.error_scale
+
+    @property
+    def ulp(self) -> Array:
+        return self.storage.unit(self.size, self.magnitude)
 
     @property
     def error(self) -> Array:
         """The gap with its sign."""
-        return np.asarray(np.copysign(self.gap, self.difference))
-
-    def gathered(self, at: Array) -> "Measurement":
-        """The elements of a pointwise operator at some flat positions, which become their indexes."""
-
-        def gather(array: Array) -> Array:
-            return _broadcast(array, self.output.shape).flat[at]
-
-        names = "output", "reference", "size", "magnitude", "difference", "gap", "ulp", "ulps"
-        arrays: dict[str, Any] = {name: gather(array) for name in names if (array := getattr(self, name)) is not None}
-        return replace(self, block=(at,), operands=tuple(map(gather, self.operands)), **arrays)
-
-
-class Claim:
-    """That `output` is `op` of `inputs`, computed at `math`. The inputs end with the operator's random draws."""
-
-    def __init__(self, op: Operator, inputs: Arrays, output: Array, math: str, storage: Format | None = None) -> None:
-        self.op, self.errors, self.inputs, self.math = op, op.errors, inputs, math
-        self.storage, self.arithmetic = storage or FORMATS[output.dtype.name], Arithmetic.of(math)
-        self.uncut_axes = op.row_axes(output.shape)
-        self.output, self._row_summary = np.atleast_1d(output), Arrays()
-        rows, length = self.errors.rows, prod(output.shape[axis] for axis in self.uncut_axes)
-        if rows and rows.summary and output.size and length > _LONGEST_WHOLE_ROW:
-            self.uncut_axes, self._row_summary = (), rows.summary(inputs[0])
-
-    def with_inputs(self, inputs: Arrays) -> "Claim":
-        return Claim(self.op, inputs, self.output, self.math, self.storage)
-
-    @property
-    def cuts_rows(self) -> bool:
-        return bool(self._row_summary)
-
-    def blocks(self) -> list[Block]:
-        shape = self.output.shape
-        return cut(shape) if self.cuts_rows else self.op.blocks(self.inputs, shape, self.uncut_axes)
-
-    def operands(self, block: Block) -> Arrays:
-        return *self.op.operands(self.inputs, block), *(take(each, block) for each in self._row_summary)
-
-    def ranges(self, operands: Arrays, arithmetic: Arithmetic) -> tuple[Range | Array, ...]:
-        """The arguments of the operator's formulas. A row's summary is no input of the kernel, so it stays exact."""
-        count = len(operands) - len(self._row_summary)
-        return *map(arithmetic.value, operands[:count]), *operands[count:]
-
-    def fast_algorithm_error(self, block: Block) -> Array | None:
-        error = self.errors.fast_algorithm_error
-        return error(self.inputs, block, self.arithmetic.format) if error and not self.errors.pointwise else None
-
-    def _other_references(self, operands: Arrays) -> Iterator[Array]:
-        if self.storage.may_flush and any(map(has_subnormals, operands)):  # GPUs flush subnormal inputs
-            yield self.op.exact(*map(flush_subnormals, operands))
-        if self.errors.other_references:
-            yield from self.errors.other_references(self.storage, *operands)
-
-    def measure(self, block: Block) -> Measurement:
-        storage, started = self.storage, time.perf_counter()
-        operands = self.operands(block)
-        output = as_float64(self.output[block])
-        reference = _broadcast(self.op.exact(*operands), output.shape)
-        reference_s = time.perf_counter() - started
-        if isinstance(storage, FixedPoint):
-            output, reference = storage.nearest(output), reference.clip(0, 1)
-
-        own_size, ulp, gap, ulps, relative, error = empty_like(output, 6)
-        size = reference
-        if not (least := size.min()) >= 0:
-            least = (size := np.abs(reference, out=own_size)).min()
-        normal = bool(least >= 2 * storage.tiny and size.max() <= storage.largest)
-        if not normal:
-            size = size.clip(storage.tiny, storage.largest, out=own_size)
-        if (magnitude := self.op.magnitude(*operands)) is None:
-            storage.ulp(size, all_normal=not np.isnan(least), out=ulp)
-        else:
-            storage.unit(size, magnitude := _broadcast(magnitude, output.shape), out=ulp)
-
-        max_gap = float(np.abs(np.subtract(output, reference, out=error), out=gap).max())
-        finite = max_gap < inf
-        if max_gap and not (normal and finite):
-            settle(gap, output, reference, storage, finite)
-            max_gap = max_gap if finite and max_gap >= 2 * storage.tiny else float(gap.max())
-        ulps = np.divide(gap, ulp, out=ulps) if max_gap else gap
-        max_ulp = max_gap and float(ulps.max())
-        if max_ulp > storage.accurate_ulps:
-            for other in self._other_references(operands):
-                gap = np.minimum(gap, distance(output, other, storage))
-                ulps = gap / ulp
-                max_gap, max_ulp = float(gap.max()), float(ulps.max())
-        found = Measurement(
-            block=block,
-            operands=operands,
-            output=output,
-            reference=reference,
-            size=size,
-            magnitude=magnitude,
-            gap=gap,
-            ulp=ulp,
-            ulps=ulps,
-            max_gap=max_gap,
-            max_rel=_max_relative(gap, size, relative) if max_gap else 0.0,
-            difference=error,
-            max_ulp=max_ulp,
-            reference_s=reference_s,
-            finite=finite,
-        )
-        return _excusing_swallowed_nans(found) if max_ulp == inf else found
+        return np.asarray(np.copysign(self.gap, self.output - self.reference))
 
 
 def _excusing_swallowed_nans(found: Measurement) -> Measurement:
@@ -189,12 +161,3 @@ def _excusing_swallowed_nans(found: Measurement) -> Measurement:
     first = found.element(swallowed)
     found.gap[swallowed] = found.ulps[swallowed] = 0
     return replace(found, swallowed=first, max_gap=float(found.gap.max()), max_ulp=float(found.ulps.max()))
-
-
-def _max_relative(gap: Array, size: Array, scratch: Array) -> float:
-    """Below the normal range an error is relative to that range, or every underflow would read as 100%."""
-    return float(np.fmax.reduce(np.divide(gap, size, out=scratch), axis=None, initial=0))
-
-
-def _broadcast(values: Array, shape: Shape) -> Array:
-    return values if np.shape(values) == shape else np.broadcast_to(values, shape)

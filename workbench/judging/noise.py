@@ -14,7 +14,8 @@ from workbench.core.bounds import envelope
 from workbench.core.noise import TypicalArithmetic
 from workbench.core.spec import Array
 from workbench.core.ulp import F16
-from workbench.judging.measurement import Claim, Measurement
+from workbench.judging.claim import Claim
+from workbench.judging.measurement import Measurement
 
 MARGIN = 2.0  # the RMS error may be this many times the predicted one, however many elements there are
 _ONE_ROW = 2.5  # the same for a single row: what it shares is a few bounded roundings, which have no long tail
@@ -28,7 +29,7 @@ def predicted(claim: Claim, found: Measurement, accurate: Array) -> Array:
     variance = np.square(np.fmax(typical.high - found.reference, found.reference - typical.low))
     if claim.storage is not claim.arithmetic.format:
         variance = variance + np.square(claim.storage.ulp(found.size)) / 3  # the store may round toward zero
-    if (fast_algorithm := claim.fast_algorithm_error(found.block)) is not None:
+    if (fast_algorithm := claim.fast_algorithm_error(found)) is not None:
         variance = variance + np.square(fast_algorithm)
     return np.asarray(np.maximum(np.sqrt(variance), accurate / MARGIN))
 

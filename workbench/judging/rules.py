@@ -5,12 +5,12 @@ from math import inf
 
 import numpy as np
 
-from workbench.core.blocks import positions
 from workbench.core.bounds import CEILING, Range, envelope
 from workbench.core.spec import Array
 from workbench.core.ulp import F16, F32, FixedPoint
 from workbench.judging import drift, noise, slices
-from workbench.judging.measurement import Claim, Element, Measurement
+from workbench.judging.claim import Claim
+from workbench.judging.measurement import Element, Measurement
 
 FLUSHED_F32 = 2**30 * F32.tiny  # more than a sum can lose to flushed F32 subnormals
 _HUGE = 2.0**63  # the least operand whose square is a divisor above 2^126
@@ -80,7 +80,7 @@ def _range(claim: Claim, found: Measurement, flushes_reciprocals: bool = False) 
     if isinstance(claim.storage, FixedPoint):
         bounds = bounds.monotone(lambda end: end.clip(0, 1))
     slack = 0.0 if claim.storage is F32 else claim.storage.ulp(found.output) * (1 - 2**-20)  # it may round either way
-    if (error := claim.fast_algorithm_error(found.block)) is not None:
+    if (error := claim.fast_algorithm_error(found)) is not None:
         slack = slack + _FAST_ALGORITHM_PEAK * error
     return Range(bounds.low - slack, bounds.high + slack, arithmetic)
 
@@ -205,30 +205,4 @@ def rule_on_slices(claim: Claim, found: Measurement) -> Ruling:
     if not ruling.worst_wrong:
         tested = np.isfinite(ruling.allowed) & ~noise.flushable(claim, found)  # an excused element has no limit
         _test_slices(claim, ruling, noise.predicted(claim, found, ruling.accurate), tested)
-    return ruling
-
-
-def narrowed(claim: Claim, found: Measurement, suspects: Array) -> tuple[Measurement, Array]:
-    """Only the slices of a block that hold a suspect, and the suspects in them. Rows stay whole."""
-    whole_axes = claim.op.row_axes(suspects.shape)
-    if free := [axis for axis in range(suspects.ndim) if axis not in whole_axes]:
-        # A block can pick positions along only one axis.
-        axis = max(free, key=lambda axis: (isinstance(found.block[axis], np.ndarray), suspects.shape[axis]))
-        hit = suspects.any(tuple(other for other in range(suspects.ndim) if other != axis))
-        if hit.mean() <= 0.5:
-            block = (*found.block[:axis], positions(found.block[axis])[hit], *found.block[axis + 1 :])
-            return claim.measure(block), suspects.compress(hit, axis)
-    return found, suspects
-
-
-def rule_among(claim: Claim, found: Measurement, suspects: Array) -> Ruling:
-    """The rules for single elements and rows, on as little of the block as holds all the `suspects`."""
-    if not claim.errors.pointwise:
-        return rule(claim, narrowed(claim, found, suspects)[0], together=False)
-    at = np.flatnonzero(suspects)
-    few, ruling = rule(claim, found.gathered(at), together=False), Ruling(found)
-    ruling.liberties = {what: found.element_at(element.index[0]) for what, element in few.liberties.items()}
-    if worst := few.worst_wrong:
-        ruling.worst_wrong, ruling.allowed = found.element_at(worst.index[0], worst.why), np.full(suspects.shape, inf)
-        ruling.allowed.flat[at] = few.allowed
     return ruling

@@ -13,14 +13,18 @@ import numpy as np
 
 from workbench.core.blocks import Block
 from workbench.core.spec import Array, Shape, ceil_div
-from workbench.core.ulp import Format
+from workbench.core.ulp import F32
 from workbench.judging import drift, noise
-from workbench.judging.measurement import Claim, Measurement
-from workbench.judging.rules import narrowed, rule
+from workbench.judging.claim import Claim
+from workbench.judging.measurement import Measurement
+from workbench.judging.rules import rule
+from workbench.judging.scan import Threshold
 from workbench.judging.summary import sum_of_squares
+from workbench.ops.errors import RowErrors
 
 SAMPLE_ELEMENTS = 2**12
 _FEWEST_ELEMENTS = 64
+_FEW_WRONG = 0.01  # of a sample: up to this share, each wrong element of the output is found by its own bounds
 # The shares of the least allowance that clear an element: of that in the whole sample, and of that in its class.
 _OF_SAMPLE, _OF_CLASS = 0.9, 0.5
 _CLASSES = 2**12  # the values of a float64's sign and exponent
@@ -60,18 +64,10 @@ def spread_sample(claim: Claim) -> Block:
     return tuple(sample)
 
 
-def _size(found: Measurement) -> Array:
-    return found.size if found.magnitude is None else found.magnitude
-
-
 def _keys(found: Measurement) -> list[Array]:
-    """What makes elements alike: their own size, or the first input where it lines up with them."""
-    own, first = found.reference if found.magnitude is None else found.magnitude, found.operands[0]
-    return [own, first] if first.shape == own.shape else [own]
-
-
-def _pick(values: Array, at: Array) -> Array:
-    return values.take(at) if values.flags.c_contiguous else values.flat[at]
+    """What makes elements alike: their own size, or their argument."""
+    own = found.reference if found.magnitude is None else found.magnitude
+    return [own] if found.argument is None else [own, found.argument]
 
 
 def _class_of(values: Array) -> Array:
@@ -89,39 +85,40 @@ def _least_by_class(classes: Array, values: Array) -> Array:
 class Allowance:
     """The least error that a sample's elements are allowed, as an amount and as a share of their size."""
 
-    def __init__(self, sample: Measurement, allowed: Array, storage: Format) -> None:
-        self._tiny = storage.tiny
-        known = np.isfinite(allowed + sample.reference + _size(sample)) & (_size(sample) > 0)
+    def __init__(self, sample: Measurement, allowed: Array) -> None:
+        known = np.isfinite(allowed + sample.reference + sample.terms) & (sample.terms > 0)
         absolute = allowed[known]
-        relative = absolute / _size(sample)[known]
-        self._relative = _OF_SAMPLE * float(relative.min()) if relative.size else 0.0
+        relative = absolute / sample.terms[known]
+        share = _OF_SAMPLE * float(relative.min()) if relative.size else 0.0
+        # Infinite terms excuse nothing. A result near zero, as from a mask, may be allowed far less than the others.
+        self.threshold = Threshold(share, amount=share * F32.largest, floor=sample.storage.tiny)
         classes = (_class_of(key[known]) for key in _keys(sample))
         self._tables = [(_least_by_class(each, absolute), _least_by_class(each, relative)) for each in classes]
 
     def exceeded(self, found: Measurement, error: Array, among: Array) -> Array:
         """Those `among` the elements whose `error` it does not clear."""
-        if np.count_nonzero(among) > among.size // 32:  # a pass over them all is then quicker than picking them out
-            among = among & ((error > self._relative * _size(found)) | (found.size <= self._tiny))
-        at = np.flatnonzero(among)
-        error, size = _pick(error, at), _pick(_size(found), at)
-        # A result near zero, as from a mask or a clamp, may be allowed far less than the others.
-        cleared = (error <= self._relative * size) & (_pick(found.size, at) > self._tiny)
-        for key, (absolute, relative) in zip(_keys(found), self._tables, strict=False):
-            classes = _class_of(_pick(key, at))
-            cleared |= error <= np.maximum(absolute[classes], relative[classes] * size)
-        suspects = np.zeros(among.shape, bool)
-        suspects.flat[at[~cleared]] = True
-        return suspects
+        over = among & self.threshold.exceeded(found, error)
+        few, error = found.gathered(over), error[over]
+        cleared, terms = np.zeros(error.shape, bool), np.fmin(few.terms, F32.largest)
+        for key, (absolute, relative) in zip(_keys(few), self._tables, strict=False):
+            classes = _class_of(key)
+            cleared |= error <= np.maximum(absolute[classes], relative[classes] * terms)
+        over[over] = ~cleared
+        return over
 
 
 class Screen:
-    """For one claim. Each part is learned when it is first needed, and an accurate output needs none."""
+    """For one claim. Each allowance is learned when it is first needed."""
 
     def __init__(self, claim: Claim, sample: Measurement) -> None:
         self._claim, self.sample = claim, sample
         self.ruling = rule(claim, sample, together=True)
         self.is_accurate = not (sample.gap > self.ruling.accurate).any()
         self._lock, self._learned = threading.RLock(), dict[str, Any]()
+        self.is_wrong = bool(self.ruling.too_noisy or self.ruling.wrong.mean() > _FEW_WRONG)
+        # The errors that pass it are worse than the sample's may be or, where those are wrong, surely wrong too.
+        limit: _Limit = "accurate" if self.is_accurate else "without_drift"
+        self.threshold = self._surely_wrong() if self.is_wrong else self._allowance(limit).threshold
 
     def _once(self, name: str, learn: Callable[[], T]) -> T:
         """The first thread that needs something learns it."""
@@ -131,25 +128,29 @@ class Screen:
             learned: T = self._learned[name]
             return learned
 
-    def _exceeded(self, limit: _Limit, found: Measurement, error: Array, among: Array) -> Array:
+    def _allowance(self, limit: _Limit) -> Allowance:
         ruling = self.ruling
         if self.is_accurate and limit != "accurate":
             ruling = self._once("bounds", lambda: rule(self._claim, self.sample, together=False, always=True))
-        allowance = self._once(limit, lambda: Allowance(self.sample, getattr(ruling, limit), self._claim.storage))
-        return allowance.exceeded(found, error, among)
+        return self._once(limit, lambda: Allowance(self.sample, getattr(ruling, limit)))
+
+    def _surely_wrong(self) -> Threshold:
+        allowed, shares = self.ruling.allowed, self.ruling.allowed / self.sample.terms
+        return Threshold(*(float(np.max(each, where=np.isfinite(each), initial=0)) for each in (shares, allowed)))
 
     def maybe_inaccurate(self, found: Measurement, among: Array) -> Array:
-        return self._exceeded("accurate", found, found.gap, among)
+        return self._allowance("accurate").exceeded(found, found.gap, among)
 
-    def maybe_wrong(self, found: Measurement, among: Array) -> tuple[Measurement, Array]:
-        """The part of the block that is still in doubt, and the suspects in it."""
-        suspects = self._exceeded("without_drift", found, found.gap, among)
-        if not ((rows := self._claim.errors.rows) and suspects.any()):
-            return found, suspects
-        found, suspects = narrowed(self._claim, found, suspects)
-        own = drift.own_errors(rows, found, _size(found))
-        out_of_step = self._exceeded("without_drift", found, own, own > self._claim.storage.accurate_ulps * found.ulp)
-        return found, out_of_step | self._exceeded("either_way", found, found.gap, suspects)
+    def maybe_wrong(self, found: Measurement, among: Array) -> Array:
+        """If no drift of their rows explains the errors."""
+        return self._allowance("without_drift").exceeded(found, found.gap, among)
+
+    def maybe_wrong_beside_drift(self, found: Measurement, rows: RowErrors, among: Array) -> Array:
+        """For whole rows."""
+        own = drift.own_errors(rows, found, found.terms)
+        inaccurate = own > found.storage.accurate_ulps * found.ulp
+        out_of_step = self._allowance("without_drift").exceeded(found, own, inaccurate)
+        return np.asarray(out_of_step | self._allowance("either_way").exceeded(found, found.gap, among))
 
     def _predicted_share(self) -> float:
         claim, sample, accurate = self._claim, self.sample, self.ruling.accurate
@@ -162,19 +163,11 @@ class Screen:
             return False
         return not share <= self._once("predicted share", self._predicted_share)
 
-    def surely_wrong(self, found: Measurement) -> Array:
-        """The elements that are further off than any in the sample may be."""
-        allowed, size = self.ruling.allowed, _size(self.sample)
-        most = np.max(allowed / size, where=np.isfinite(allowed / size), initial=0)
-        greatest = np.max(allowed, where=np.isfinite(allowed), initial=0)
-        beyond = (found.gap > most * _size(found)) | (found.gap > greatest)
-        return np.asarray(beyond & (found.ulps > self._claim.storage.accurate_ulps))
-
 
 def energy_share(found: Measurement, error: Array) -> float:
-    """The errors' sum of squares over the reference's, where both are finite."""
-    noise_energy, signal = sum_of_squares(error), sum_of_squares(found.reference)
+    """The errors' sum of squares over the signal's, where both are finite."""
+    noise_energy, signal = sum_of_squares(error), sum_of_squares(found.signal)
     if not noise_energy + signal < inf:
-        finite = np.isfinite(error + found.reference)
-        noise_energy, signal = sum_of_squares(error[finite]), sum_of_squares(found.reference[finite])
+        finite = np.isfinite(error + found.signal)
+        noise_energy, signal = sum_of_squares(error[finite]), sum_of_squares(found.signal[finite])
     return noise_energy / signal if signal else 0.0

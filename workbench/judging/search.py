@@ -1,35 +1,38 @@
 """Works through an output block by block, on every core, and finds its errors and its wrong elements."""
 
 from contextlib import nullcontext
-from math import prod, sqrt
+from functools import partial
+from math import inf, prod, sqrt
 
 import numpy as np
 
-from workbench.core.blocks import THREADS, Block, in_parallel, one_blas_thread, positions
+from workbench.core.blocks import Block, first_in_parallel, in_parallel, one_blas_thread, positions
 from workbench.core.bounds import CEILING
+from workbench.core.compiled import Workload
 from workbench.core.spec import Array, Arrays, ceil_div
 from workbench.judging import noise, slices
 from workbench.judging.assessment import Assessment
-from workbench.judging.measurement import Claim, Measurement
+from workbench.judging.claim import Claim
+from workbench.judging.measurement import Element, Measurement, Pair
 from workbench.judging.rules import (
     FLUSHED_F32,
     Ruling,
     accurate_limit,
     check_invariants,
     rule,
-    rule_among,
     rule_on_slices,
 )
+from workbench.judging.scan import scan
 from workbench.judging.screen import SAMPLE_ELEMENTS, Screen, energy_share, spread_sample
 from workbench.judging.summary import ErrorSummary
 
-_FEW_WRONG = 0.01  # of a sample: up to this share, each wrong element of the output is found by its own bounds
 _POOLED_ERRORS = 16  # independent ones, from which more no longer sharpen the test of the errors together
 _SMALL = 0.01  # of a block's RMS value: no operator's scale is as small as this
 
 
 def assess(claim: Claim, uncast: Arrays | None = None) -> Assessment:
     """`uncast` are the inputs before they were cast to the dtype, if they were."""
+    Workload.expect(claim.output.size)
     return _Search(claim, uncast).run()
 
 
@@ -37,7 +40,7 @@ class _Search:
     def __init__(self, claim: Claim, uncast: Arrays | None) -> None:
         self.claim, self._blocks = claim, claim.blocks()
         self._uncast = claim.with_inputs(uncast) if uncast else None
-        self._screen: Screen | None = None
+        self._doubtful: dict[int, tuple[float, Block]] = {}  # the most ULPs that may be inaccurate, and where they lie
         self._noisy: dict[int, float] = {}  # the share of error in each block that may have too much, by its number
         self._slices: dict[int, list[Block]] = {}  # the parts of each block that hold a suspect slice
         self.summary, self.estimated = ErrorSummary(), False
@@ -45,13 +48,15 @@ class _Search:
 
     def run(self) -> Assessment:
         with one_blas_thread() if len(self._blocks) > 1 else nullcontext():
-            self._screen = self._screen_from_sample()
-            for part in in_parallel(self._assess, range(len(self._blocks))):
+            screen = self._screen_from_sample()
+            for part in in_parallel(partial(self._assess, screen), range(len(self._blocks))):
                 self.summary.absorb(part)
             if self._noisy and not self.summary.worst_fault:
                 self._test_noisy_blocks()
             if self._slices and not self.summary.worst_fault:
                 self._test_slices()
+            if self._doubtful and not self.summary.worst_fault:
+                self._test_accuracy()
         return Assessment(self.claim, self.summary, self.marked, self.estimated)
 
     def _screen_from_sample(self) -> Screen | None:
@@ -64,7 +69,7 @@ class _Search:
             return None
         (screen,) = in_parallel(lambda block: Screen(claim, claim.measure(block)), [sample])
         self._note(screen.ruling, self.summary)
-        self.estimated = bool(self.summary.too_noisy or screen.ruling.wrong.mean() > _FEW_WRONG)
+        self.estimated = screen.is_wrong
         return screen
 
     def _note(self, ruling: Ruling, summary: ErrorSummary) -> None:
@@ -73,72 +78,84 @@ class _Search:
         if (inaccurate := found.gap > ruling.accurate).any():
             findings.worst_inaccurate = found.element(inaccurate)
         if ruling.worst_wrong or ruling.too_noisy:
-            self.marked[found.block] |= ruling.wrong
+            self.marked[found.block] |= found.in_block(ruling.wrong)
         summary.absorb(findings)
 
-    def _assess(self, number: int) -> ErrorSummary:
+    def _assess(self, screen: Screen | None, number: int) -> ErrorSummary:
         claim, block = self.claim, self._blocks[number]
-        found = claim.measure(block)
-        summary = ErrorSummary.of(found)
-        uncast_reference = claim.op.exact(*self._uncast.operands(block)) if self._uncast else None
-        summary.add_cost(found, uncast_reference, claim.storage)
-        suspects = self._beyond_accurate_ulps(found, summary)
-        if self._screen and self.estimated:
-            self.marked[block] |= self._screen.surely_wrong(found)
-            return summary
-        if suspects is not None and self._screen:
-            if share := self._screen_block(self._screen, found, suspects, summary):
-                self._noisy[number] = share
-            if summary.worst_inaccurate and (parts := list(slices.suspects(claim, found, self._screen.maybe_noisy))):
-                self._slices[number] = parts
-        elif suspects is not None:
-            self._note(rule(claim, found, together=True), summary)
-        if claim.errors.rows and _may_break_rows(claim, summary):
-            check_invariants(claim, ruling := Ruling(found))
+        pair, summary = self._screen_block(screen, number) if screen else self._bound_block(block)
+        if not self.estimated and _may_break_rows(claim, summary):
+            check_invariants(claim, ruling := Ruling(pair.measured()))
             if ruling.worst_wrong:
                 self.marked[block] |= ruling.wrong
                 summary.worst_wrong = summary.worst_wrong or ruling.worst_wrong
+        if self._uncast:
+            summary.set_cost(pair, claim.op.exact(*self._uncast.operands(block)))
         return summary
 
-    def _beyond_accurate_ulps(self, found: Measurement, summary: ErrorSummary) -> Array | None:
-        """The elements that may not be accurate, or None. ULPs at cancelling terms can excuse a useless result."""
-        limit = self.claim.storage.accurate_ulps
-        suspects = found.ulps > limit if found.max_ulp > limit else None
-        if found.magnitude is not None and found.max_gap > FLUSHED_F32 and found.max_rel > CEILING:
-            least = _SMALL * sqrt(summary.signal / max(1, summary.finite))
-            if found.max_gap > CEILING * least and (far := found.gap > CEILING * found.size.clip(least, np.inf)).any():
-                suspects = far if suspects is None else suspects | far
-        return suspects
+    def _bound_block(self, block: Block) -> tuple[Pair, ErrorSummary]:
+        summary = ErrorSummary.with_cost(found := self.claim.measure(block))
+        if _not_accurate_in_ulps(found, summary).any():
+            self._note(rule(self.claim, found, together=True), summary)
+        return found, summary
 
-    def _screen_block(self, screen: Screen, found: Measurement, suspects: Array, summary: ErrorSummary) -> float:
-        """Bounds the suspects that the screen leaves. Returns the block's share of error, if that may be too much."""
+    def _screen_block(self, screen: Screen, number: int) -> tuple[Pair, ErrorSummary]:
+        """Bounds the suspects that the screen leaves, and notes which further tests the block needs."""
+        claim, block = self.claim, self._blocks[number]
+        pair, summary, worst, picked, energies = scan(
+            claim, claim.pair(block), screen.threshold, far=inf if screen.is_wrong else CEILING
+        )
+        if screen.is_wrong:
+            if picked is not None:
+                self.marked[block] |= picked
+            return pair, summary
+        few = None if picked is None else pair.gathered(picked).measured()
+        suspects = _not_accurate_in_ulps(few, summary) if few else np.zeros(0, bool)
+        if not screen.is_accurate:
+            summary.worst_inaccurate = worst
+        elif few and (suspects := screen.maybe_inaccurate(few, suspects)).any():
+            if not (alone := claim.isolated(pair, few.gathered(suspects))):
+                self._doubtful[number] = few.element(suspects).ulps, claim.narrowed(block, few.in_block(suspects))[0]
+            elif element := _inaccurate(claim, alone):
+                summary.worst_inaccurate = element
+            else:
+                return pair, summary
+        else:
+            return pair, summary
+        known = (
+            summary.signal and summary.finite == summary.count and not summary.overflowed and pair.error_scale is None
+        )
+        share = summary.noise / summary.signal if known else energy_share(found := pair.measured(), found.gap)
+        if screen.maybe_noisy(share):
+            self._noisy[number] = share
+        if parts := list(slices.suspects(claim, block, energies(), screen.maybe_noisy)):
+            self._slices[number] = parts
+        if few and (ruling := _rule_among(claim, screen, pair, few.gathered(screen.maybe_wrong(few, suspects)))):
+            self._note(ruling, summary)
+        return pair, summary
+
+    def _test_accuracy(self) -> None:
+        """The sample was accurate, so one element that is not decides the verdict."""
         claim = self.claim
-        if screen.is_accurate:  # so it matters whether any of these is not
-            if not screen.maybe_inaccurate(found, suspects).any():
-                return 0.0
-            if not (suspects := found.gap > accurate_limit(claim, found)).any():
-                return 0.0
-        summary.worst_inaccurate = found.element(suspects)
-        known = found.finite and summary.signal and not self._uncast
-        share = summary.noise / summary.signal if known else energy_share(found, found.gap)
-        found, suspects = screen.maybe_wrong(found, suspects)
-        if suspects.any():
-            self._note(rule_among(claim, found, suspects), summary)
-        return share if screen.maybe_noisy(share) else 0.0
+        worst_first = sorted(self._doubtful, key=lambda number: (-self._doubtful[number][0], number))
+        element = first_in_parallel(
+            lambda number: _inaccurate(claim, claim.measure(self._doubtful[number][1])), worst_first
+        )
+        self.summary.absorb(ErrorSummary(worst_inaccurate=element))
 
     def _test_noisy_blocks(self) -> None:
         """The noisiest first, since one is enough."""
         claim = self.claim
         if not claim.errors.pointwise and len(self._noisy) > len(self._blocks) // 2 > 0:
             self._test_pooled_blocks()
-        blocks = [
-            self._blocks[number] for number in sorted(self._noisy, key=lambda number: (-self._noisy[number], number))
-        ]
-        while blocks and not self.summary.worst_fault:
-            some, blocks = blocks[:THREADS], blocks[THREADS:]
-            for ruling in in_parallel(lambda block: rule(claim, claim.measure(block), together=True), some):
-                if not self.summary.worst_fault:  # so that the reason is the same on any number of cores
-                    self._note(ruling, self.summary)
+
+        def faulty(number: int) -> Ruling | None:
+            ruling = rule(claim, claim.measure(self._blocks[number]), together=True)
+            return ruling if ruling.worst_wrong or ruling.too_noisy else None
+
+        noisiest_first = sorted(self._noisy, key=lambda number: (-self._noisy[number], number))
+        if not self.summary.worst_fault and (ruling := first_in_parallel(faulty, noisiest_first)):
+            self._note(ruling, self.summary)
         self.estimated = bool(self.summary.worst_fault)
 
     def _test_slices(self) -> None:
@@ -172,7 +189,43 @@ class _Search:
                     self._note(ruling, self.summary)
 
 
+def _inaccurate(claim: Claim, found: Measurement) -> Element | None:
+    return found.element(among) if (among := found.gap > accurate_limit(claim, found)).any() else None
+
+
+def _rule_among(claim: Claim, screen: Screen, pair: Pair, few: Measurement) -> Ruling | None:
+    """The rules for single elements and rows, on as little of `pair` as holds the `few`. None if none needs them."""
+    if not few.gap.size:
+        return None
+    suspects = few.in_block(np.ones(few.gap.shape, bool))
+    if alone := claim.isolated(pair, few):
+        ruling = rule(claim, alone, together=False)
+        # A sum that is wrong alone may be excused by its neighbours.
+        if claim.errors.pointwise or not ruling.worst_wrong:
+            return ruling
+        suspects = alone.in_block(ruling.wrong)
+    block, suspects = claim.narrowed(pair.block, suspects)
+    found = pair.measured() if block is pair.block else claim.measure(block)
+    if rows := claim.errors.rows:
+        if not (suspects := screen.maybe_wrong_beside_drift(found, rows, suspects)).any():
+            return None
+        if (block := claim.narrowed(found.block, suspects)[0]) is not found.block:
+            found = claim.measure(block)
+    return rule(claim, found, together=False)
+
+
+def _not_accurate_in_ulps(found: Measurement, summary: ErrorSummary) -> Array:
+    """ULPs at cancelling terms can excuse a useless result, so those that are far from their own size count too."""
+    suspects: Array = found.ulps > found.storage.accurate_ulps
+    if found.magnitude is not None and summary.max_abs > FLUSHED_F32 and summary.max_rel > CEILING:
+        least = _SMALL * sqrt(summary.signal / max(1, summary.finite))
+        suspects |= found.gap > CEILING * found.size.clip(least, inf)
+    return suspects
+
+
 def _may_break_rows(claim: Claim, summary: ErrorSummary) -> bool:
     """Small errors cannot spoil a row's total, unless most of it is subnormal: there one ULP can be all there is."""
+    if not (claim.errors.rows and claim.errors.rows.broken):
+        return False
     length = prod(claim.output.shape[axis] for axis in claim.op.row_axes(claim.output.shape))
     return not max(summary.max_abs, summary.max_rel * (1 + length * claim.storage.tiny)) < CEILING / 2

@@ -5,18 +5,19 @@ from math import gcd, inf, isnan, log10, nan, sqrt
 
 import numpy as np
 
+from workbench.core.blocks import row_products
 from workbench.core.spec import Array
-from workbench.core.ulp import F16, F32, Format
-from workbench.judging.measurement import Element, Measurement
+from workbench.core.ulp import F16, F32
+from workbench.judging.measurement import Element, Measurement, Pair
 
-_SUMS = "count total_ulps reference_s signal noise cast_noise finite overflowed vanished".split()  # noqa: SIM905
+_SUMS = "count total_ulps reference_s signal noise cast_noise finite cast overflowed vanished".split()  # noqa: SIM905
 _MAXIMA = "max_ulp", "max_abs", "max_rel", "max_cast_gap"
 
 
 def sum_of_squares(values: Array) -> float:
-    """BLAS is quickest. On long vectors it starts threads of its own, and for a few numpy holds the interpreter."""
+    """On long vectors BLAS starts threads of its own, and for a few numpy holds the interpreter."""
     rows = values.ravel("K").reshape(-1, gcd(values.size, 128))
-    return float(np.vecdot(rows, rows).sum() if rows.shape[1] >= 64 else np.einsum("ij,ij", rows, rows))
+    return float(row_products(rows, rows).sum())
 
 
 def _decibels(signal: float, noise: float) -> float:
@@ -46,8 +47,9 @@ class ErrorSummary:
     max_cast_gap: float = 0.0
     signal: float = 0.0  # the sum of its squares
     noise: float = 0.0  # of the squares of the output's errors
-    cast_noise: float = 0.0  # of those that a perfect F16 kernel would have; NaN if nothing was cast to F16
+    cast_noise: float = 0.0  # of those that a perfect F16 kernel would have
     finite: int = 0
+    cast: int = 0  # the blocks whose inputs were cast to F16
     overflowed: int = 0
     vanished: int = 0
 
@@ -59,33 +61,38 @@ class ErrorSummary:
         summary.max_rel, summary.reference_s, summary.swallowed = found.max_rel, found.reference_s, found.swallowed
         return summary
 
+    @classmethod
+    def with_cost(cls, found: Measurement) -> "ErrorSummary":
+        """The same, with the cost of the dtype if the inputs were not cast."""
+        (summary := cls.of(found)).set_cost(found, found.reference)
+        return summary
+
     @property
     def worst_fault(self) -> Element | None:
         return self.worst_wrong or self.too_noisy
 
-    def add_cost(self, found: Measurement, uncast_reference: Array | None, storage: Format) -> None:
-        """The cost of the dtype: the output against the reference on the user's own values."""
-        output, exact = found.output, found.reference
-        reference = exact if uncast_reference is None else np.broadcast_to(uncast_reference, output.shape)
-        self.signal, self.finite = sum_of_squares(reference), reference.size
-        gap, self.max_cast_gap = found.gap, found.max_gap
-        if not (self.signal < F32.largest and found.finite):
+    def set_cost(self, pair: Pair, reference: Array) -> None:
+        """The cost of the dtype: the output against `reference`, which is that on the user's own values."""
+        output, exact, was_cast = pair.output, pair.reference, reference is not pair.reference
+        reference = np.broadcast_to(reference, output.shape) if was_cast else reference
+        self.signal, self.overflowed = sum_of_squares(reference), 0
+        if isinstance(pair, Measurement) and pair.finite and not was_cast:
+            gap, self.max_cast_gap = pair.gap, pair.max_gap
+        else:
+            self.max_cast_gap = float((gap := np.abs(output - reference)).max())
+        if not (self.signal < F32.largest and self.max_cast_gap < inf):
             finite = np.abs(reference) <= F32.largest
             output, reference, exact = output[finite], reference[finite], exact[finite]
-            self.signal, self.finite = sum_of_squares(reference), reference.size
-            self.overflowed = int(np.count_nonzero(~np.isfinite(output)))
-        if reference is not found.reference:
+            self.signal, self.overflowed = sum_of_squares(reference), int(np.count_nonzero(~np.isfinite(output)))
             gap = np.abs(output - reference)
             self.max_cast_gap = inf if self.overflowed else float(gap.max(initial=0))
-        self.noise = inf if self.overflowed else self.max_cast_gap and sum_of_squares(gap)
-        if storage is F16 and uncast_reference is not None:
+        self.finite, self.noise = reference.size, inf if self.overflowed else self.max_cast_gap and sum_of_squares(gap)
+        if pair.storage is F16 and was_cast:
             overflows = self.signal > F16.largest**2 / 2 and not np.abs(exact).max(initial=0) < F16.overflow
-            rounded = F16.nearest(exact)
+            self.cast, rounded = 1, F16.nearest(exact)
             self.cast_noise = inf if overflows else sum_of_squares(np.subtract(rounded, reference, out=rounded))
-        else:
-            self.cast_noise = nan
-        if (zero := output == 0).any():
-            self.vanished = int(np.count_nonzero(zero & ((reference >= F32.tiny) | (reference <= -F32.tiny))))
+        zero = output == 0
+        self.vanished = int(np.count_nonzero(zero & (np.abs(reference) >= F32.tiny))) if zero.any() else 0
 
     def absorb(self, other: "ErrorSummary") -> None:
         for name in _SUMS:
@@ -101,11 +108,15 @@ class ErrorSummary:
     def columns(self) -> dict[str, float]:
         """Those of a results table."""
         rms = sqrt(self.signal / self.finite) if self.signal else 0.0
-        return {
-            **{name: getattr(self, name) for name in ("max_ulp", "max_abs", "max_rel", "overflowed", "vanished")},
+        from_sums = {
             "mean_ulp": self.total_ulps / max(1, self.count),
-            "reference_us": self.reference_s * 1e6,
             "error_vs_f32": self.max_cast_gap and (self.max_cast_gap / rms if rms else inf),
             "snr_db": _decibels(self.signal, self.noise),
-            "cost_snr_db": _decibels(self.signal, self.cast_noise),
+            "cost_snr_db": _decibels(self.signal, self.cast_noise) if self.cast else nan,
+        }
+        return {
+            **{name: getattr(self, name) for name in ("max_ulp", "max_abs", "max_rel", "overflowed", "vanished")},
+            # Further digits depend on the order of the additions, which numpy and the compiled loop do not share.
+            **{name: float(f"{value:.10g}") for name, value in from_sums.items()},
+            "reference_us": self.reference_s * 1e6,
         }

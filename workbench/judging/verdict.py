@@ -11,19 +11,18 @@ from workbench.core.hashing import hash_arrays
 from workbench.core.outcome import MemoryFault
 from workbench.core.record import VERDICTS
 from workbench.core.spec import Array, Arrays
-from workbench.core.ulp import F16, FixedPoint
+from workbench.core.ulp import F16, F16_EXPONENT_BITS, F16_SIGN_BIT, FixedPoint
 from workbench.judging.assessment import Assessment
 from workbench.judging.causes.diagnosis import likely_cause
 from workbench.judging.causes.memory import explain_memory_fault
+from workbench.judging.claim import Claim
 from workbench.judging.filtering import WEIGHT_BITS, within_filter_error
 from workbench.judging.masks import observed_masks
-from workbench.judging.measurement import Claim, Element
+from workbench.judging.measurement import Element
 from workbench.judging.rules import rule
 from workbench.judging.screen import sample_around
 from workbench.judging.search import assess
 from workbench.ops.base import Operator
-
-_F16_SIGN_BIT, _F16_EXPONENT_BITS = 0x8000, 0x7C00
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ def _flushed(array: Array) -> Array:
     if array.dtype != np.float16:
         return array
     bits = array.view(np.uint16)  # far quicker than F16 arithmetic
-    return np.asarray(bits * (bits & _F16_EXPONENT_BITS != 0) | bits & _F16_SIGN_BIT).view(np.float16)
+    return np.asarray(bits * (bits & F16_EXPONENT_BITS != 0) | bits & F16_SIGN_BIT).view(np.float16)
 
 
 def _conclude(claim: Claim, uncast: Arrays | None = None) -> tuple[str, str, Assessment]:

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from workbench.core.blocks import Block
+from workbench.core.blocks import Block, Place, gather
 from workbench.core.bounds import CEILING, Arithmetic, Range, envelope
-from workbench.core.spec import Array, Arrays
+from workbench.core.spec import Array, Arrays, Shape
 from workbench.core.ulp import F32, Format, flush_subnormals, has_subnormals
 from workbench.ops.base import Operator
 from workbench.ops.elementwise.activation import Activation
@@ -32,11 +32,20 @@ def _carried(stage: Operator, operands: Arrays, exact: Array, error: Array) -> A
 
 def _leaves_f32(value: Array) -> bool:
     size = np.abs(value)
+    if size.min(initial=1) >= F32.tiny and size.max(initial=1) < F32.overflow:
+        return False
     return bool(((size >= F32.overflow) & (size < np.inf)).any()) or has_subnormals(size)
 
 
 def _rectifies(stage: Operator) -> bool:
     return isinstance(stage, Activation) and stage.name in ("relu", "leaky_relu", "abs")
+
+
+def has_magnitude(stage: Operator) -> bool:
+    """Whether it may have, without the cost of its operands."""
+    return type(stage).magnitude is not Operator.magnitude and not (
+        isinstance(stage, Activation) and stage.name != "linear"
+    )
 
 
 def with_inputs(stages: Sequence[Operator], further: Sequence[T]) -> Iterator[tuple[Operator, tuple[T, ...]]]:
@@ -72,15 +81,38 @@ class ChainErrors:
 
     def model(self) -> ErrorModel:
         mixing = self.stages[self._last_mixing].errors
+        broken = self._broken_rows if mixing.rows and mixing.rows.broken else None
         return ErrorModel(
             pointwise=mixing.pointwise,
-            rows=mixing.rows and RowErrors(mixing.rows.axes, self._directions, self.drifted, self._broken_rows),
+            rows=mixing.rows and RowErrors(mixing.rows.axes, self._directions, self.drifted, broken),
             other_references=self._other_references,
             accurate_gap=self._accurate_gap,
             faults=chain_faults,
             underflow=self._underflow,
             fast_algorithm_error=self._fast_algorithm_error,
+            gathered=self._gathered if mixing.gathered and not self._last_mixing else None,
+            carried=self._carried_terms if mixing.rows and self._cancels_before_the_end else None,
         )
+
+    def _gathered(self, operands: Arrays, shape: Shape, place: Place) -> tuple[Arrays, Shape] | None:
+        first, count = self.stages[0].errors.gathered, len(self.stages[0].input_names)
+        if not (own := first and first(operands[:count], shape, place)):
+            return None
+        gathered, line = own
+        return (*gathered, *(gather(later, shape, place).reshape(line) for later in operands[count:])), line
+
+    @property
+    def _cancels_before_the_end(self) -> bool:
+        return self._last_mixing < len(self.stages) - 1 and has_magnitude(self.stages[self._last_mixing])
+
+    def _carried_terms(self, reference: Array, *operands: Array) -> tuple[Array, Array]:
+        """The terms of the last row, through the slope of each later stage, with those of that stage."""
+        (mixing, own), *later = islice(steps(self.stages, operands), self._last_mixing, None)
+        values, scale = [*(x for _, (x, *_) in later), reference], np.asarray(mixing.magnitude(*own))
+        for (stage, (x, *others)), exact in zip(later, values[1:], strict=True):
+            moved, magnitude = np.abs(stage.exact(x + _NUDGE * scale, *others) - exact), stage.magnitude(x, *others)
+            scale = moved / _NUDGE + (np.abs(exact) if magnitude is None else magnitude)
+        return values[0], np.fmax(scale, F32.tiny)
 
     def scale(self, *operands: Array) -> Array:
         """That of the last stage that mixes elements, or else of the first, carried through the stages after it."""
@@ -110,8 +142,10 @@ class ChainErrors:
         return max((i for i, stage in enumerate(self.stages) if not stage.errors.pointwise), default=0)
 
     def _other_references(self, storage: Format, *operands: Array) -> Iterator[Array]:
-        yield from self._held_in_f32(*operands)
-        if any(isinstance(stage, Dropout) for stage in self.stages):
+        entering = [(stage, own[0]) for stage, own in steps(self.stages, operands)]
+        if any(_leaves_f32(value) for _, value in entering):
+            yield from self._held_in_f32(*operands)
+        if any(isinstance(stage, Dropout) and not np.isfinite(value).all() for stage, value in entering):
             value = operands[0]
             for stage, others in with_operands(self.stages, operands[1:]):
                 value = (stage.as_product if isinstance(stage, Dropout) else stage.exact)(value, *others)
@@ -119,8 +153,6 @@ class ChainErrors:
 
     def _held_in_f32(self, *operands: Array) -> Iterator[Array]:
         """Between stages a value is an F32, so it may overflow or be flushed there too."""
-        if not any(_leaves_f32(own[0]) for _, own in steps(self.stages, operands)):
-            return
         for flushes in (False, True):
             value = operands[0]
             for stage, others in with_operands(self.stages, operands[1:]):

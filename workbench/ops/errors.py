@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from workbench.core.blocks import Place, gather
 from workbench.core.bounds import Range
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.ops.faults.model import FaultModels, no_faults
@@ -32,6 +33,10 @@ class RandomMask:
     written: bool  # as a further output
 
 
+def gathered_pointwise(operands: Arrays, shape: Shape, place: Place) -> tuple[Arrays, Shape]:
+    return tuple(gather(operand, shape, place) for operand in operands), place[0].shape
+
+
 @dataclass(frozen=True, kw_only=True)
 class ErrorModel:
     """Every field has a default that is right for most operators. `operands` are those of `Operator.exact`."""
@@ -52,6 +57,11 @@ class ErrorModel:
     fast_algorithm_error: Callable[..., Array | None] | None = None
     # (range, *other operands): the exact outputs for every first operand in the range, if `formulas` overstate them.
     spread: Callable[..., Range] | None = None
+    # (operands, shape, place): operands that give only those elements of a block, and the shape that these come in.
+    gathered: Callable[[Arrays, Shape, Place], tuple[Arrays, Shape] | None] | None = None
+    # (reference, *operands): where element-wise stages follow terms that can cancel, the value that enters those
+    # stages, and the size that each output's error is proportional to.
+    carried: Callable[..., tuple[Array, Array]] | None = None
     # The faults that its kernels are prone to, besides those that any operator can have.
     faults: FaultModels = no_faults
     # What a `wrong` verdict must add.

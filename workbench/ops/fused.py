@@ -11,7 +11,7 @@ from workbench.core.bounds import Range
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.ops.base import Operator
-from workbench.ops.chains import ChainErrors, steps, with_inputs, with_operands
+from workbench.ops.chains import ChainErrors, has_magnitude, steps, with_inputs, with_operands
 from workbench.ops.elementwise.activation import Activation
 from workbench.ops.elementwise.dropout import Dropout
 from workbench.ops.errors import ErrorModel
@@ -101,7 +101,7 @@ class Fused(Operator):
         return last.exact(*own)
 
     def magnitude(self, *operands: Array) -> Array | None:
-        if type(self.stages[-1]).magnitude is Operator.magnitude:
+        if not has_magnitude(self.stages[-1]):
             return None
         *_, (last, own) = steps(self.stages, operands)
         return last.magnitude(*own)

@@ -17,8 +17,8 @@ from workbench.drivers.device import Device
 from workbench.drivers.runner import run_guarded, run_once
 from workbench.glsl.shader import Shader
 from workbench.judging.causes.memory import explain_memory_fault
-from workbench.judging.measurement import Claim
-from workbench.judging.rules import accurate_limit, rule_among
+from workbench.judging.claim import Claim
+from workbench.judging.rules import accurate_limit, rule
 from workbench.judging.summary import ErrorSummary
 from workbench.lab.case import BUILT_IN
 from workbench.lab.checking import math_for, shader_for
@@ -71,7 +71,8 @@ class _Job:
                 measured = claim.measure((block,))
                 tally = ErrorSummary.of(measured)
                 if measured.max_ulp and (inaccurate := measured.gap > accurate_limit(claim, measured)).any():
-                    ruling = rule_among(claim, measured, inaccurate)  # every one, with no screen
+                    few = claim.isolated(measured, measured.gathered(inaccurate))  # every one, with no screen
+                    ruling = rule(claim, few or measured, together=False)
                     tally.worst_inaccurate, tally.worst_wrong = measured.element(inaccurate), ruling.worst_wrong
                 if tally.max_ulp > findings.tally.max_ulp or not findings.worst:
                     findings.worst = measured.element()
@@ -82,7 +83,7 @@ class _Job:
                 if tally.worst_inaccurate:
                     findings.inaccurate.add(inaccurate, piece.start, self.encoding.shortest)
                 if tally.worst_wrong:
-                    findings.wrong.add(ruling.wrong, piece.start, self.encoding.shortest)
+                    findings.wrong.add(ruling.found.in_block(ruling.wrong), piece.start, self.encoding.shortest)
                 if tally.swallowed and findings.swallowed_input is None:
                     findings.swallowed_input = float(x[tally.swallowed.index])
         return found

@@ -41,6 +41,12 @@ def _logistic(z: Array) -> Array:
     return y
 
 
+def _gated(x: Array, z: Array) -> Array:
+    y = _logistic(z)
+    y *= x
+    return y
+
+
 def _soft_relu(x: Array) -> Array:
     y = decay(-np.abs(x))
     np.log1p(y, out=y)
@@ -138,7 +144,7 @@ FUNCTIONS = {
     ),
     "swish": Function(
         "x / (1 + exp(-a x))",
-        lambda x, a: x * _logistic(a * x),
+        lambda x, a: _gated(x, x if a == 1 else a * x),
         lambda x, a: [x * gate for gate in _logistics(x * a)],
         {"a": 1},
     ),
@@ -147,7 +153,7 @@ FUNCTIONS = {
     ),
     "gelu_tanh": Function(
         "x (1 + tanh(sqrt(2 / π) (x + 0.044715 x³))) / 2",
-        lambda x: x * _logistic(2 * _GELU_GAIN * x * (1 + _GELU_CUBIC * x * x)),
+        lambda x: _gated(x, 2 * _GELU_GAIN * x * (1 + _GELU_CUBIC * x * x)),
         _gelu_tanhs,
     ),
     "exp": Function("exp(x)", np.exp, lambda x: [x.exp(), (x * math.log2(math.e)).exp2()]),

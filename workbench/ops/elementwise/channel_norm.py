@@ -67,6 +67,13 @@ class PerChannel(AlongChannels, Elementwise):
         return super().generate(position, shape, pattern, random)
 
 
+def _scaled_and_shifted(x: Array, gain: Array, shift: Array) -> Array:
+    """Overwrites `x`."""
+    x *= gain
+    x += shift
+    return x
+
+
 @operator
 class BatchNormalization(PerChannel):
     """scale × (x - mean) / sqrt(variance + epsilon) + bias for each channel along `axis`, as in inference.
@@ -90,10 +97,10 @@ class BatchNormalization(PerChannel):
         return np.asarray(scale / np.sqrt(variance + f32(self.epsilon)))
 
     def exact(self, x: Array, scale: Array, bias: Array, mean: Array, variance: Array) -> Array:
-        return np.asarray((x - mean) * self._gain(scale, variance) + bias)
+        return _scaled_and_shifted(x - mean, self._gain(scale, variance), bias)
 
     def magnitude(self, x: Array, scale: Array, bias: Array, mean: Array, variance: Array) -> Array:
-        return np.asarray((np.abs(x) + np.abs(mean)) * np.abs(self._gain(scale, variance)) + np.abs(bias))
+        return _scaled_and_shifted(np.abs(x) + np.abs(mean), np.abs(self._gain(scale, variance)), np.abs(bias))
 
     def scale(self, x: Array, scale: Array, bias: Array, mean: Array, variance: Array) -> Array:
         size = np.abs((x - mean) * self._gain(scale, variance))

@@ -72,7 +72,7 @@ class Dropout(Elementwise):
             super().errors,
             proportional=True,
             mask=mask,
-            other_references=lambda storage, *operands: [self.as_product(*operands)],
+            other_references=lambda storage, x, mask: [] if np.isfinite(x).all() else [self.as_product(x, mask)],
             faults=dropout_faults,
         )
 
@@ -81,7 +81,10 @@ class Dropout(Elementwise):
         return np.asarray(x * (mask != 0) * self._gain) if self._gain else self.exact(x, mask)
 
     def exact(self, x: Array, mask: Array) -> Array:
-        return np.where((mask != 0) & (self._gain != 0), x * self._gain, 0.0)
+        kept = (mask != 0) & (self._gain != 0)
+        if np.isfinite(x).all():  # a product is then the same, and has no branch to mispredict
+            return np.asarray(x * (kept * self._gain) + 0.0)
+        return np.where(kept, x * self._gain, 0.0)
 
     def formulas(self, x: Range, mask: Range) -> Sequence[Range]:
         kept, zero = (mask.magnitude != 0) & (self._gain != 0), x.arithmetic.value(0.0)

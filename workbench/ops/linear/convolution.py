@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from workbench.core.blocks import Block, positions
+from workbench.core.blocks import Block, Place, gather, positions
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape, ceil_div
 from workbench.core.ulp import F32, Format
@@ -114,6 +114,13 @@ class SlidingProduct(OverImages, SumOfProducts):
             own,
             *(c[outputs].astype(np.float64).reshape(self.as_stored((1, -1, *[1] * axes))) for c in bias),
         )
+
+    def separate_sums(self, operands: Arrays, shape: Shape, place: Place) -> tuple[Arrays, Shape]:
+        (patches, filters, *bias), (image, output, *space) = operands, self.channels_first(place)
+        (group, own), cell = np.divmod(output, filters.shape[1]), [1] * len(space)
+        line = self.as_stored((1, len(image), *cell))
+        terms = np.moveaxis(patches, 2, -1)[image, group, *space].reshape(1, len(image), patches.shape[2], *cell)
+        return (terms, filters[group, own, None], *(gather(c, shape, place).reshape(line) for c in bias)), line
 
     def contract(self, a: Array, b: Array) -> Array:
         sums: Array = b @ a.reshape(*a.shape[:3], math.prod(a.shape[3:]))

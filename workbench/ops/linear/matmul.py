@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from workbench.core import patterns
-from workbench.core.blocks import Block, take
+from workbench.core.blocks import Block, Place, gather, take
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.ops.errors import ErrorModel
@@ -100,6 +100,15 @@ class _MatrixProduct(SumOfProducts):
         if b.ndim > 1:
             b = take(b.mT if layout.transpose_b else b, (*batch, every, own[-1]))
         return tuple(part.astype(np.float64) for part in (a, b, *(take(c, block) for c in inputs[2:])))
+
+    def separate_sums(self, operands: Arrays, shape: Shape, place: Place) -> tuple[Arrays, Shape]:
+        a, b, *bias = operands
+        columns = b.mT if b.ndim > 1 else b
+        if a.ndim > 1 and b.ndim > 1:
+            a, columns = a[..., :, None, :], columns[..., None, :, :]
+        rows, columns = (gather(factor, (*shape, a.shape[-1]), place) for factor in (a, columns))
+        added = (gather(c, shape, place)[:, None, None] for c in bias)
+        return (rows[:, None, :], columns[:, :, None], *added), (len(rows), 1, 1)
 
     def contract(self, a: Array, b: Array) -> Array:
         if a.ndim > 2 and b.ndim > 1 and math.prod(b.shape[:-2]) == 1:  # one call of BLAS rather than many

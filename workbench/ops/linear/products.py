@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from workbench.core.blocks import BLOCK_ELEMENTS, Block
+from workbench.core.blocks import BLOCK_ELEMENTS, Block, Place
 from workbench.core.bounds import Range
 from workbench.core.errors import ArgumentError
-from workbench.core.spec import Array, Shape, ceil_div
+from workbench.core.spec import Array, Arrays, Shape, ceil_div
 from workbench.core.ulp import F32, Format
 from workbench.ops.base import Operator
 from workbench.ops.errors import ErrorModel
@@ -30,6 +30,10 @@ class SumOfProducts(Operator):
     @abstractmethod
     def terms(self, a: Array, b: Array) -> int:
         """The products in each sum."""
+
+    @abstractmethod
+    def separate_sums(self, operands: Arrays, shape: Shape, place: Place) -> tuple[Arrays, Shape]:
+        """As `ErrorModel.gathered`: each sum gets a copy of its own two factors."""
 
     @property
     def coefficients(self) -> tuple[float, float]:
@@ -72,7 +76,11 @@ class SumOfProducts(Operator):
 
     @property
     def errors(self) -> ErrorModel:
-        return ErrorModel(accurate_gap=self._accurate_gap, underflow=self._underflow)
+        return ErrorModel(accurate_gap=self._accurate_gap, underflow=self._underflow, gathered=self._gathered)
+
+    def _gathered(self, operands: Arrays, shape: Shape, place: Place) -> tuple[Arrays, Shape] | None:
+        few = place[0].size * self.terms(*operands[:2]) <= _OPERAND_ELEMENTS
+        return self.separate_sums(operands, shape, place) if few else None
 
     def _underflow(self, computed_in: Format, *operands: Array) -> Array:
         """Any product may be flushed. Their signs differ, so the losses add like noise."""

@@ -21,7 +21,7 @@ from workbench.ops.kernels.pipeline import Pipeline
 from workbench.ops.kernels.product import Product
 from workbench.ops.kernels.stages import Operand, Stage, Uniform
 from workbench.ops.kernels.totals import Total
-from workbench.ops.kernels.windows import Margin, Padding, Slide, Steps, for_each_axis
+from workbench.ops.kernels.windows import Margin, Padding, Slide, Steps, for_each_axis, span, windows
 from workbench.ops.linear.convolution import SlidingProduct
 from workbench.ops.parameters import Whole, operator
 
@@ -89,15 +89,21 @@ class TransposedConvolution(SlidingProduct):
 
     def _windows(self, x: Array, window: Shape, space: Block) -> Array:
         """A tap that falls between two cells, or outside them, meets a zero."""
-        axes, cells, lands = len(space), [], np.ones((), bool)
-        for axis, (slide, part) in enumerate(zip(self._slides(x.shape[2:], window), space, strict=True)):
-            reached = positions(part)[:, None] + slide.before - slide.dilation * np.arange(slide.size)
-            others = [other for other in range(2 * axes) if other not in (axis, axes + axis)]
-            cell, between = np.divmod(np.expand_dims(reached, others), slide.stride)
-            lands = lands & (between == 0) & (cell >= 0) & (cell < slide.count)
-            cells.append(cell.clip(0, slide.count - 1))
-        index: Block = (slice(None), slice(None), *cells)
-        return np.where(lands, x[index], 0).astype(np.float64)
+        cells, lands, lengths, geometry, parts = [], [], [], [], []
+        for slide, part in zip(self._slides(x.shape[2:], window), space, strict=True):
+            # Set `stride` apart among zeros, the cells give the windows of a convolution, with their taps reversed.
+            outputs = span(part)
+            first, length = outputs.start + slide.before - slide.extent + 1, len(outputs) + slide.extent - 1
+            start = max(0, ceil_div(first, slide.stride))
+            count = max(0, min(slide.count, ceil_div(first + length, slide.stride)) - start)
+            cells.append(slice(start, start + count))
+            lands.append(slice(at := start * slide.stride - first, at + count * slide.stride, slide.stride))
+            lengths.append(length)
+            geometry.append(Slide(length, slide.size, 1, slide.dilation, 0, 0, len(outputs)))
+            parts.append(slice(0, len(outputs)) if isinstance(part, slice) else part - outputs.start)
+        spread = np.zeros((*x.shape[:2], *lengths))
+        spread[:, :, *lands] = x[:, :, *cells]
+        return np.flip(windows(spread, geometry, tuple(parts)), tuple(range(-len(space), 0)))
 
     @property
     def errors(self) -> ErrorModel:

@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from workbench.core.blocks import row_products
 from workbench.core.bounds import Range
 from workbench.core.spec import Array, Arrays
 from workbench.ops.errors import ErrorModel
@@ -34,13 +35,22 @@ class L2Normalize(Normalizer):
         peak: Array = np.abs(x).max(self.axis, keepdims=True)
         return peak
 
+    def _squares(self, x: Array) -> Array:
+        rows = np.moveaxis(x, self.axis, -1)
+        return np.expand_dims(row_products(rows, rows), self.axis)
+
+    def _divided(self, x: Array, squares: Array) -> Array:
+        squares = np.maximum(squares, f32(self.epsilon))
+        return np.asarray(x * np.where(squares == 0, 0, 1 / np.sqrt(squares)))
+
     def sums(self, x: Array, peak: Array) -> Arrays:
-        return (np.square(x).sum(self.axis, keepdims=True),)
+        return (self._squares(x),)
 
     def normalized(self, x: Array, peak: Array, *sums: Array) -> Array:
-        squares = np.maximum(sums[0], f32(self.epsilon))
-        y: Array = x * np.where(squares == 0, 0, 1 / np.sqrt(squares))
-        return y
+        return self._divided(x, sums[0])
+
+    def exact(self, x: Array, *summary: Array) -> Array:
+        return super().exact(x, *summary) if summary else self._divided(x, self._squares(x))  # it needs no peak
 
     def scale_of(self, length: int, x: Array, peak: Array, *sums: Array) -> Array:
         # A row that epsilon keeps short is still meant to be read beside rows of norm 1.

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from workbench.core.blocks import Block
+from workbench.core.blocks import Block, row_products
 from workbench.core.bounds import Range, envelope
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape, wrap_axis
@@ -61,18 +61,20 @@ class RMSNorm(Operator):
     def inverse_deviation(self, deviations: Array) -> Array:
         first = self.row_axes(deviations.shape)[0]
         rows = deviations.reshape(*deviations.shape[:first], -1)
-        squares = np.einsum("...i,...i", rows, rows).reshape(rows.shape[:-1] + (1,) * (deviations.ndim - first))
+        squares = row_products(rows, rows).reshape(rows.shape[:-1] + (1,) * (deviations.ndim - first))
         return np.asarray(1 / np.sqrt(squares / rows.shape[-1] + f32(self.epsilon)))
 
     def _affine(self, y: Any, others: Sequence[Any]) -> Any:
-        """The weight and the bias, on arrays or on ranges."""
-        for name, other in zip(self.input_names[1:], others, strict=True):
-            y = y * other if name == "weight" else y + other
+        """The weight and the bias, on a range, or on an array that it overwrites."""
+        if self.weight:
+            y *= others[0]
+        if len(others) > self.weight:
+            y += others[-1]
         return y
 
     def normalised(self, x: Array) -> Array:
         deviations = self.deviations(x)
-        return np.asarray(deviations * self.inverse_deviation(deviations))
+        return np.multiply(deviations, self.inverse_deviation(deviations), out=None if deviations is x else deviations)
 
     def exact(self, x: Array, *others: Array) -> Array:
         return np.asarray(self._affine(self.normalised(x), others))
@@ -165,7 +167,9 @@ class LayerNorm(RMSNorm):
         return shape, reduced, reduced
 
     def magnitude(self, x: Array, *others: Array) -> Array:
-        terms = (np.abs(x) + self.mean(np.abs(x))) * self.inverse_deviation(self.deviations(x))
+        inverse_deviation, terms = self.inverse_deviation(self.deviations(x)), np.abs(x)
+        terms += self.mean(terms)
+        terms *= inverse_deviation
         return np.asarray(self._affine(terms, [np.abs(other) for other in others]))
 
     def rounded_mean_of(self, x: Range) -> Range:

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from workbench.core import patterns
-from workbench.core.blocks import Block, cut
+from workbench.core.blocks import Block, as_float64, cut
 from workbench.core.bounds import Range, Terms
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape, wrap_axis
@@ -68,16 +68,17 @@ class Reduce(Operator):
         return (tuple(n if axis in kept else 1 for axis, n in enumerate(shapes[0]) if axis in kept or self.keepdims),)
 
     def blocks(self, inputs: Arrays, shape: Shape, uncut_axes: Collection[int]) -> list[Block]:
-        terms = inputs[0].size // max(1, math.prod(shape))
-        return [block[:-1] for block in cut((*shape, terms), [*uncut_axes, len(shape)])]
+        return cut(shape, uncut_axes, inputs[0].size // max(1, math.prod(shape)))
 
     def operands(self, inputs: Arrays, block: Block) -> Arrays:
         """Each output's terms, along a further axis."""
-        terms = pick(self._terms_last(inputs[0]), block).astype(np.float64, order="C")
+        terms = np.ascontiguousarray(as_float64(pick(self._terms_last(inputs[0]), block)))
         return (terms.reshape(*terms.shape[: len(block)], -1),)
 
     def exact(self, terms: Array) -> Array:
-        return np.asarray(getattr(terms, self.mode)(-1))
+        if self.mode == "max":
+            return np.asarray(terms.max(-1))
+        return np.asarray(np.einsum("...i->...", terms) / (terms.shape[-1] if self.mode == "mean" else 1))
 
     def magnitude(self, terms: Array) -> Array | None:
         return None if self.mode == "max" else self.exact(np.abs(terms))

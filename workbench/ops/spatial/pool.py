@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from workbench.core.blocks import BLOCK_ELEMENTS, Block, as_float64, cut, positions
+from workbench.core.blocks import Block, as_float64, cut, positions
 from workbench.core.bounds import CEILING, Range, Terms
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape
@@ -32,6 +32,8 @@ _TOTALS = {
     "l2": Total("squares"),
     "rms": Total("squares", divides=True),
 }
+_CELLS_PER_ELEMENT = 8  # that cost as much to pool as one element of the output does to judge
+_Term = Callable[[Array], Array]
 _MEAN_ULPS = 5.5  # each cell's rounding on entry, then the divisor's, a division and a product
 
 
@@ -90,28 +92,23 @@ class Pool(OverImages):
         """Whole planes are shared out by the size of the input, since the output is small."""
         if not _is_global(self._slides(inputs[0].shape)):
             return cut(shape, uncut_axes)
-        cells = inputs[0].size // max(1, math.prod(shape))
-        return [block[:-1] for block in cut((*shape, cells), [*uncut_axes, len(shape)])]
+        return cut(shape, uncut_axes, inputs[0].size // max(1, math.prod(shape)) // _CELLS_PER_ELEMENT)
 
     def operands(self, inputs: Arrays, block: Block) -> Arrays:
         """A stack of the result and, for sums, the same of |x| and the count of cells. Windows are never all held."""
         block = self.channels_first(block)
         geometry, x, parts = self._slides(inputs[0].shape), self.view_channels_first(inputs[0])[block[:2]], block[2:]
-        small_planes = as_float64(x) if _is_global(geometry) and x.size <= BLOCK_ELEMENTS else None
-
-        def total(term: Callable[[Array], Array], join: np.ufunc = np.add, empty: float = 0.0) -> Array:
-            if small_planes is None:
-                return reduce_windows(x, geometry, parts, term, join, empty)
-            return np.asarray(join.reduce(term(small_planes), tuple(range(2, x.ndim)), keepdims=True))
-
         if self.mode == "max":
-            return (self.view_as_stored(total(np.asarray, np.maximum, -np.inf))[None],)
+            return (self.view_as_stored(_totals(x, geometry, parts, [np.asarray], np.maximum, -np.inf)[0])[None],)
         counts = (slide.cells(positions(part), self.count_padding) for slide, part in zip(geometry, parts, strict=True))
-        cells = reduce(np.multiply.outer, counts)
+        cells = np.array(math.prod(x.shape[2:])) if self.size is None else reduce(np.multiply.outer, counts)
         if self.mode == "average":
-            value, magnitude = total(np.asarray) / cells, total(np.abs) / cells
+            value, magnitude = (
+                each / cells for each in _totals(x, geometry, parts, [np.asarray, _magnitudes], np.add, 0.0)
+            )
         else:
-            value = magnitude = np.sqrt(total(np.square) / (cells if self.mode == "rms" else 1))
+            (squares,) = _totals(x, geometry, parts, [np.square], np.add, 0.0)
+            value = magnitude = np.sqrt(squares / (cells if self.mode == "rms" else 1))
         return (np.stack([self.view_as_stored(part) for part in np.broadcast_arrays(value, magnitude, cells)]),)
 
     def exact(self, stack: Array) -> Array:
@@ -182,6 +179,25 @@ class Pool(OverImages):
         shape = self.channels_first(shape)
         rows = (*shape[:2], math.prod(shape[2:])) if self.size is None else shape
         return self.view_as_stored(super().generate(position, rows, pattern, random).reshape(shape))
+
+
+def _magnitudes(cells: Array) -> Array:
+    return np.abs(cells, out=cells)
+
+
+def _totals(
+    x: Array, geometry: Sequence[Slide], parts: Block, terms: Sequence[_Term], join: np.ufunc, empty: float
+) -> list[Array]:
+    """For each of `terms`, its `join` over each window. The last may overwrite the cells."""
+    if not _is_global(geometry):
+        return [reduce_windows(x, geometry, parts, term, join, empty) for term in terms]
+    totals = np.full((len(terms), *x.shape[:2]), empty)
+    for piece in cut(x.shape):
+        cells = as_float64(x[piece])
+        for total, term in zip(totals[:, *piece[:2]], terms, strict=True):
+            rows = term(cells).reshape(*total.shape, -1)
+            join(total, np.einsum("...i->...", rows) if join is np.add else join.reduce(rows, -1), out=total)
+    return list(totals.reshape(*totals.shape, *[1] * len(parts)))
 
 
 def _is_global(geometry: Sequence[Slide]) -> bool:

@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from workbench.core.blocks import Block, positions
+from workbench.core.blocks import Block, as_float64, positions
 from workbench.core.bounds import CEILING, Range
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape, wrap_axis
@@ -114,39 +114,46 @@ class Resize(OverImages):
         ramps = self._ramps(inputs[0].shape)
         x = inputs[0][tuple(slice(None) if axis in ramps else part for axis, part in enumerate(block))]
         resample = self._nearest if self.mode == "nearest" else self._linear
-        # The axis that keeps the least goes first, so that no step copies much of the input.
-        order = sorted(ramps, key=lambda axis: len(positions(block[axis])) / x.shape[axis])
-        steps = [(axis, ramps[axis], positions(block[axis])) for axis in order]
-        return (np.stack(resample(x, steps), dtype=np.float64),)
+        # The axis that keeps the least goes first, so that no step copies much of the input. At a tie the last
+        # does, since its cells must be picked one by one.
+        order = sorted(ramps, key=lambda axis: (len(positions(block[axis])) / x.shape[axis], -axis))
+        return (resample(x, [(axis, ramps[axis], positions(block[axis])) for axis in order]),)
 
-    def _nearest(self, x: Array, steps: _Steps) -> Arrays:
+    def _nearest(self, x: Array, steps: _Steps) -> Array:
         """The result, the least and the greatest that coordinates computed in F32 may pick, and any NaN among them."""
         value = low = high = undefined = x
         for axis, ramp, outputs in steps:
-            choices = ramp.choices(outputs, self.rounding)
-            value = _cells(value, axis, ramp.rounded(self.rounding).split(outputs)[0])
+            cell, choices = ramp.rounded(self.rounding).split(outputs)[0], ramp.choices(outputs, self.rounding)
+            no_ties = low is value and all(np.array_equal(cell, choice) for choice in choices)
+            value = _cells(value, axis, cell)
+            if no_ties:
+                low = high = undefined = value
+                continue
             low = reduce(np.fmin, (_cells(low, axis, choice) for choice in choices))
             high = reduce(np.fmax, (_cells(high, axis, choice) for choice in choices))
             undefined = reduce(np.maximum, (_cells(undefined, axis, choice) for choice in choices))
-        return value, low, high, undefined
+        if low is value:
+            return np.broadcast_to(as_float64(value), (4, *value.shape))
+        return np.stack([value, low, high, undefined], dtype=np.float64)
 
-    def _linear(self, x: Array, steps: _Steps) -> Arrays:
+    def _linear(self, x: Array, steps: _Steps) -> Array:
         """The result, the same of |x|, the largest |x| that a kernel may touch, its count of axes, and its drift."""
-        value, magnitude, nearby, drift = x, x, x, np.zeros(())
+        blends, drift = [], np.zeros(())
         for axis, ramp, outputs in steps:
-            cell, remainder = ramp.split(outputs)
-            upright = (-1, *[1] * (x.ndim - 1 - axis))
-            weight = (remainder / ramp.unit).reshape(upright)
-            value = _blend(_cells(value, axis, cell), _cells(value, axis, cell + 1), weight)
-            magnitude = _blend(abs(_cells(magnitude, axis, cell)), abs(_cells(magnitude, axis, cell + 1)), weight)
-            first, last = ramp.choices(outputs, "floor")
-            touched = first, first + 1, np.maximum(last, 0) + 1  # kernels clamp the coordinate, and then add 1
-            nearby = reduce(np.maximum, (np.abs(_cells(nearby, axis, at)) for at in touched))
+            (cell, remainder), (first, last) = ramp.split(outputs), ramp.choices(outputs, "floor")
+            # The two that are blended, then those that kernels touch: they clamp the coordinate, and then add 1.
+            cells = np.stack([cell, cell + 1, first, first + 1, np.maximum(last, 0) + 1]).clip(0, ramp.length - 1)
+            needed, cells = np.unique_inverse(cells)
+            x, upright = _cells(x, axis, needed), (-1, *[1] * (x.ndim - 1 - axis))
+            blends.append((axis, cells[:2], (remainder / ramp.unit).reshape(upright), cells[2:]))
             drift = drift + ramp.drift(outputs).reshape(upright)
+        value = as_float64(x)
+        magnitude = nearby = np.abs(value)
+        for axis, pair, weight, touched in blends:
+            value, magnitude = (_blend(each, axis, pair, weight) for each in (value, magnitude))
+            nearby = reduce(np.maximum, (_cells(nearby, axis, cells) for cells in touched))
         # Neighbours differ by at most twice the largest, so that is the steepest slope that a drift can climb.
-        if not steps:
-            magnitude = nearby = np.abs(x)
-        return value, magnitude, nearby, np.broadcast_to(len(steps), value.shape), 2 * drift * nearby
+        return np.stack([value, magnitude, nearby, np.broadcast_to(len(steps), value.shape), 2 * drift * nearby])
 
     def exact(self, stack: Array) -> Array:
         return np.asarray(stack[0])
@@ -204,12 +211,15 @@ class Resize(OverImages):
 
 def _cells(x: Array, axis: int, cells: Array) -> Array:
     """Past either end, the edge repeats."""
-    return along(x, axis, cells.clip(0, x.shape[axis] - 1))
+    cells = cells.clip(0, x.shape[axis] - 1)
+    return x.take(cells, axis) if x.flags.c_contiguous else along(x, axis, cells)
 
 
-def _blend(left: Array, right: Array, weight: Array) -> Array:
-    blended: Array = left * (1 - weight)
-    blended += right * weight
+def _blend(x: Array, axis: int, pair: Array, weight: Array) -> Array:
+    left, right = (_cells(x, axis, cells) for cells in pair)
+    left *= 1 - weight
+    right *= weight
     if not weight.all():  # the cell beyond may not be finite
-        np.copyto(blended, left, where=weight == 0)
-    return blended
+        np.copyto(right, -0.0, where=weight == 0)
+    left += right
+    return left
