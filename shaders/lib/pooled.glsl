@@ -12,3 +12,11 @@ vec4 pooled(Total total, highp vec4 cells) {
 {% endif %}
     return {{ "y * intBitsToFloat((127 + exponent) << 23)" if total.ranges > 1 else "y" }};
 }
+
+// How many taps of the windows at `start` lie from `first` up to `end`. All count from the start of the padding.
+uvec4 taps_before(uint end, uvec4 start, uint size, uint dilation) {
+    return min((max(start, end) - start + dilation - 1u) / dilation, size);
+}
+uvec4 taps_between(uint first, uint end, uvec4 start, uint size, uint dilation) {
+    return taps_before(end, start, size, dilation) - taps_before(first, start, size, dilation);
+}

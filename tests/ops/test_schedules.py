@@ -23,7 +23,6 @@ LAYOUTS = {
     "streamed": ("softmax", (3, 1001), "float32", "desktop", {"lanes": 32, "held": 1}),
     "split": ("layer_norm(statistics=True)", (3, 1001), "float32", "mobile", {"split": True, "lanes": 16, "held": 1}),
     "split and combined": ("log_softmax", (3, 1001), "float32", "mobile", {"split": True, "lanes": 4, "held": 1}),
-    "large on software": ("l2_normalize", (1747, 301), "float16", "software", {}),
     "columns": ("l2_normalize(axis=1)", (3, 20, 8), "float32", "desktop", {"held": 2}),
     "odd columns": ("dropout+softmax(axis=1)", (3, 21, 75), "float16", "desktop", {}),
     "columns that overlap by a sector": ("l2_normalize(axis=1)", (2, 70, 100), "float16", "desktop", {}),
@@ -115,7 +114,7 @@ def test_mediump_rows_on_a_gpus_schedules(shape, monkeypatch):
 
 @pytest.mark.parametrize(
     ("op", "shape", "dtype"),
-    [("softmax+l2_normalize", (257, 257), "float16"), ("pool(size=2)", (1, 3, 149, 149), "float32")],
+    [("l2_normalize", (25001, 21), "float16"), ("transpose", (3, 149, 149), "float32")],
 )
 def test_buffer_textures_give_the_same_bits_as_storage_blocks(op, shape, dtype, monkeypatch):
     limits = replace(wb.device().limits, max_block_bytes=2**17)

@@ -15,7 +15,7 @@ Box = tuple[range, ...]
 
 _LARGE = 2**19  # elements
 _SECTOR_BYTES = 32
-_FEWEST_TEXTURE_BYTES = 2**17  # a smaller buffer is read as a storage block, by the program that small cases share
+_FEWEST_TEXTURE_BYTES = 2**17  # below it a pass reads storage blocks, by the program that small cases share
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,10 +168,10 @@ class KernelBuilder:
             uniforms[f"window_slice{number}"] = picked[0], span, min(span, picked.step)
         return uniforms
 
-    def _texel_format(self, access: Access) -> str:
+    def _texel_format(self, access: Access, largest_bytes: int) -> str:
         """Empty for a storage block. llvmpipe fetches a texel 15 times as fast as it loads a quad from one of those."""
         options, spec = self.options, access.operand.spec
-        wanted = options.target == "software" and not access.writes and spec.nbytes >= _FEWEST_TEXTURE_BYTES
+        wanted = options.target == "software" and not access.writes and largest_bytes >= _FEWEST_TEXTURE_BYTES
         if not wanted or spec.size >= options.limits.max_buffer_texels:
             return ""
         if spec.dtype == "float16":
@@ -196,10 +196,12 @@ class KernelBuilder:
                 f"of {limits.max_block_bytes:,} bytes in one kernel. Use a smaller shape."
             )
         ports, bindings, values = [], [], dict(uniforms)
+        largest_bytes = max(access.operand.spec.nbytes for access in accesses)
         for point, access in enumerate(accesses):
             name, spec = access.operand.name, access.operand.spec
             windowed = options.window is not None and name.startswith("out") and spec.shape == self.shape
-            binding = replace(access.binding(point, limits.offset_alignment), texel_format=self._texel_format(access))
+            texel_format = self._texel_format(access, largest_bytes)
+            binding = replace(access.binding(point, limits.offset_alignment), texel_format=texel_format)
             port = Port(
                 name=name,
                 dtype=spec.dtype,

@@ -8,7 +8,7 @@ from workbench.core.spec import Shape, Specs, TensorSpec
 from workbench.ops.kernels.kernel import KernelBuilder
 from workbench.ops.kernels.map import map_passes
 from workbench.ops.kernels.options import Options
-from workbench.ops.kernels.rows import row_passes
+from workbench.ops.kernels.rows.passes import row_passes
 from workbench.ops.kernels.stages import Operand, RowReduction, Stage
 
 Skeleton = Callable[[KernelBuilder], list[Pass]]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from workbench.core.plan import Pass
 from workbench.core.spec import TensorSpec, ceil_div
 from workbench.ops.kernels.kernel import Access, Box, KernelBuilder, next_power_of_two
-from workbench.ops.kernels.row_schedule import Columns, subgroup_for, usable_lanes
+from workbench.ops.kernels.rows.schedule import Columns, subgroup_for, usable_lanes
 from workbench.ops.kernels.stages import Operand, RowFunctor, declarations, size_declarations
 
 _MOST_TILES = 2**15  # one invocation may have to combine them all, within llvmpipe's 65,535 loop iterations

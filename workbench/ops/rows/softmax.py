@@ -15,8 +15,8 @@ from workbench.ops.errors import ErrorModel
 from workbench.ops.families import Normalizer
 from workbench.ops.faults.softmax import softmax_faults
 from workbench.ops.kernels.pipeline import Pipeline
-from workbench.ops.kernels.rows import row_passes
-from workbench.ops.kernels.staged import staged_passes
+from workbench.ops.kernels.rows.passes import row_passes
+from workbench.ops.kernels.rows.staged import staged_passes
 from workbench.ops.kernels.stages import Operand, RowFunctor, RowReduction, Uniform, declarations
 from workbench.ops.parameters import Real, Whole, f32, operator
 

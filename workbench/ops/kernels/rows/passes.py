@@ -8,7 +8,7 @@ from workbench.core.errors import ArgumentError
 from workbench.core.plan import Pass
 from workbench.core.spec import TensorSpec, ceil_div
 from workbench.ops.kernels.kernel import Access, Box, KernelBuilder, next_power_of_two
-from workbench.ops.kernels.row_schedule import RowSchedule, choose_schedule, subgroup_for
+from workbench.ops.kernels.rows.schedule import RowSchedule, choose_schedule, subgroup_for
 from workbench.ops.kernels.stages import RowReduction, declarations, size_declarations
 
 _FEWEST_FOR_CONSTANTS = 2**16  # elements; smaller tensors share programs, which take their sizes as uniforms
