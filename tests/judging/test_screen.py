@@ -66,6 +66,19 @@ def test_the_figures_of_a_wrong_output_agree_with_its_verdict(op, shape, math, s
     np.testing.assert_array_equal(result.assessment.wrong, result.elements.ulps > result.elements.permitted_ulps)
 
 
+@pytest.mark.parametrize(("op", "shape"), [("layer_norm", "700x511"), ("matmul", "700x16; 16x511")])
+def test_a_wrong_column_of_a_large_output_is_marked_without_bounding_all_of_it(op, shape):
+    op = wb.parse_operator(op)
+    inputs, _ = make_case(op, shape=shape).inputs()
+    y = op.reference(*inputs).astype("float32")
+    y[:, -1] = np.roll(y[:, -1], 1)
+    result = wb.judge(op, *inputs, output=y)
+    marked = result.assessment.marked
+    assert (result.verdict, marked[:, :-1].any()) == ("wrong", False)
+    assert f"At least {marked.sum()} of" in result.reason
+    assert marked.sum() > 680
+
+
 def test_a_suspect_among_rows_that_were_already_narrowed():
     op, x = wb.L2Normalize(axis=1), normal((1, 100, 12, 12))
     y = op.reference(x)

@@ -43,13 +43,14 @@ class Claim:
 
     def narrowed(self, block: Block, suspects: Array) -> tuple[Block, Array]:
         """Only the slices of a block that hold a suspect, and the suspects in them. Rows stay whole."""
-        whole_axes = self.op.row_axes(suspects.shape)
-        if free := [axis for axis in range(suspects.ndim) if axis not in whole_axes]:
-            # A block can pick positions along only one axis.
-            axis = max(free, key=lambda axis: (isinstance(block[axis], np.ndarray), suspects.shape[axis]))
-            hit = suspects.any(tuple(other for other in range(suspects.ndim) if other != axis))
-            if hit.mean() <= 0.5:
-                return (*block[:axis], positions(block[axis])[hit], *block[axis + 1 :]), suspects.compress(hit, axis)
+        axes = range(suspects.ndim)
+        free = [axis for axis in axes if axis not in self.op.row_axes(suspects.shape)]
+        # A block can pick positions along only one axis.
+        free = [axis for axis in axes if isinstance(block[axis], np.ndarray) and axis in free] or free
+        hits = {axis: suspects.any(tuple(other for other in axes if other != axis)) for axis in free}
+        axis = min(hits, key=lambda axis: hits[axis].mean(), default=None)
+        if axis is not None and (hit := hits[axis]).mean() <= 0.5:
+            return (*block[:axis], positions(block[axis])[hit], *block[axis + 1 :]), suspects.compress(hit, axis)
         return block, suspects
 
     def operands(self, block: Block) -> Arrays:

@@ -53,8 +53,9 @@ class Pair:
         index = tuple(int(positions(part)[i]) for part, i in zip(self.block, within, strict=True))
         return Element(index, float(self.output[place]), float(self.reference[place]), float(ulps), why)
 
-    def in_block(self, marks: Array) -> Array:
-        """Marks on these elements, as marks on the whole block."""
+    def in_block(self, marks: Array | None = None) -> Array:
+        """Marks on these elements, or else all of them, as marks on the whole block."""
+        marks = np.ones(self.output.shape, bool) if marks is None else marks
         if self.at is None:
             return marks
         whole = np.zeros(shape_of(self.block), bool)

@@ -95,9 +95,9 @@ class Allowance:
         classes = (_class_of(key[known]) for key in _keys(sample))
         self._tables = [(_least_by_class(each, absolute), _least_by_class(each, relative)) for each in classes]
 
-    def exceeded(self, found: Measurement, error: Array, among: Array) -> Array:
+    def exceeded(self, found: Measurement, error: Array, among: Array | bool = True) -> Array:
         """Those `among` the elements whose `error` it does not clear."""
-        over = among & self.threshold.exceeded(found, error)
+        over: Array = among & self.threshold.exceeded(found, error)
         few, error = found.gathered(over), error[over]
         cleared, terms = np.zeros(error.shape, bool), np.fmin(few.terms, F32.largest)
         for key, (absolute, relative) in zip(_keys(few), self._tables, strict=False):
@@ -116,9 +116,9 @@ class Screen:
         self.is_accurate = not (sample.gap > self.ruling.accurate).any()
         self._lock, self._learned = threading.RLock(), dict[str, Any]()
         self.is_wrong = bool(self.ruling.too_noisy or self.ruling.wrong.mean() > _FEW_WRONG)
-        # The errors that pass it are worse than the sample's may be or, where those are wrong, surely wrong too.
+        # For the scan. Errors under it leave the verdict as the sample has it.
         limit: _Limit = "accurate" if self.is_accurate else "without_drift"
-        self.threshold = self._surely_wrong() if self.is_wrong else self._allowance(limit).threshold
+        self.threshold = self.surely_wrong if self.is_wrong else self._allowance(limit).threshold
 
     def _once(self, name: str, learn: Callable[[], T]) -> T:
         """The first thread that needs something learns it."""
@@ -134,16 +134,18 @@ class Screen:
             ruling = self._once("bounds", lambda: rule(self._claim, self.sample, together=False, always=True))
         return self._once(limit, lambda: Allowance(self.sample, getattr(ruling, limit)))
 
-    def _surely_wrong(self) -> Threshold:
+    @property
+    def surely_wrong(self) -> Threshold:
+        """An error over this is more than any in the sample may be."""
         allowed, shares = self.ruling.allowed, self.ruling.allowed / self.sample.terms
         return Threshold(*(float(np.max(each, where=np.isfinite(each), initial=0)) for each in (shares, allowed)))
 
-    def maybe_inaccurate(self, found: Measurement, among: Array) -> Array:
-        return self._allowance("accurate").exceeded(found, found.gap, among)
+    def maybe_inaccurate(self, found: Measurement) -> Array:
+        return self._allowance("accurate").exceeded(found, found.gap)
 
-    def maybe_wrong(self, found: Measurement, among: Array) -> Array:
+    def maybe_wrong(self, found: Measurement) -> Array:
         """If no drift of their rows explains the errors."""
-        return self._allowance("without_drift").exceeded(found, found.gap, among)
+        return self._allowance("without_drift").exceeded(found, found.gap)
 
     def maybe_wrong_beside_drift(self, found: Measurement, rows: RowErrors, among: Array) -> Array:
         """For whole rows."""

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from functools import partial
-from math import inf, prod, sqrt
+from math import inf, prod
 
 import numpy as np
 
@@ -14,20 +14,13 @@ from workbench.judging import noise, slices
 from workbench.judging.assessment import Assessment
 from workbench.judging.claim import Claim
 from workbench.judging.measurement import Element, Measurement, Pair
-from workbench.judging.rules import (
-    FLUSHED_F32,
-    Ruling,
-    accurate_limit,
-    check_invariants,
-    rule,
-    rule_on_slices,
-)
-from workbench.judging.scan import scan
+from workbench.judging.rules import Ruling, accurate_limit, check_invariants, rule, rule_on_slices
+from workbench.judging.scan import Scan, scan
 from workbench.judging.screen import SAMPLE_ELEMENTS, Screen, energy_share, spread_sample
 from workbench.judging.summary import ErrorSummary
+from workbench.judging.suspects import Suspects, not_accurate_in_ulps
 
 _POOLED_ERRORS = 16  # independent ones, from which more no longer sharpen the test of the errors together
-_SMALL = 0.01  # of a block's RMS value: no operator's scale is as small as this
 
 
 def assess(claim: Claim, uncast: Arrays | None = None) -> Assessment:
@@ -84,7 +77,7 @@ class _Search:
     def _assess(self, screen: Screen | None, number: int) -> ErrorSummary:
         claim, block = self.claim, self._blocks[number]
         pair, summary = self._screen_block(screen, number) if screen else self._bound_block(block)
-        if not self.estimated and _may_break_rows(claim, summary):
+        if not (screen and screen.is_wrong) and _may_break_rows(claim, summary):
             check_invariants(claim, ruling := Ruling(pair.measured()))
             if ruling.worst_wrong:
                 self.marked[block] |= ruling.wrong
@@ -95,44 +88,56 @@ class _Search:
 
     def _bound_block(self, block: Block) -> tuple[Pair, ErrorSummary]:
         summary = ErrorSummary.with_cost(found := self.claim.measure(block))
-        if _not_accurate_in_ulps(found, summary).any():
+        if not_accurate_in_ulps(found, summary).any():
             self._note(rule(self.claim, found, together=True), summary)
         return found, summary
 
     def _screen_block(self, screen: Screen, number: int) -> tuple[Pair, ErrorSummary]:
-        """Bounds the suspects that the screen leaves, and notes which further tests the block needs."""
         claim, block = self.claim, self._blocks[number]
-        pair, summary, worst, picked, energies = scan(
-            claim, claim.pair(block), screen.threshold, far=inf if screen.is_wrong else CEILING
-        )
+        scanned = scan(claim, claim.pair(block), screen.threshold, far=inf if screen.is_wrong else CEILING)
         if screen.is_wrong:
-            if picked is not None:
-                self.marked[block] |= picked
-            return pair, summary
-        few = None if picked is None else pair.gathered(picked).measured()
-        suspects = _not_accurate_in_ulps(few, summary) if few else np.zeros(0, bool)
-        if not screen.is_accurate:
-            summary.worst_inaccurate = worst
-        elif few and (suspects := screen.maybe_inaccurate(few, suspects)).any():
-            if not (alone := claim.isolated(pair, few.gathered(suspects))):
-                self._doubtful[number] = few.element(suspects).ulps, claim.narrowed(block, few.in_block(suspects))[0]
-            elif element := _inaccurate(claim, alone):
-                summary.worst_inaccurate = element
-            else:
-                return pair, summary
+            if scanned.picked is not None:
+                self.marked[block] |= scanned.picked
+            return scanned.pair, scanned.summary
+        suspects = Suspects.of(claim, screen, scanned)
+        if screen.is_accurate:
+            suspects = suspects and self._unless_accurate(number, suspects, scanned.summary)
         else:
-            return pair, summary
-        known = (
-            summary.signal and summary.finite == summary.count and not summary.overflowed and pair.error_scale is None
-        )
-        share = summary.noise / summary.signal if known else energy_share(found := pair.measured(), found.gap)
+            scanned.summary.worst_inaccurate = scanned.worst
+        if suspects or not screen.is_accurate:
+            self._plan_tests_together(screen, number, scanned)
+        if suspects := suspects and suspects.maybe_wrong():
+            self._bound(suspects, scanned.summary)
+        return scanned.pair, scanned.summary
+
+    def _unless_accurate(self, number: int, suspects: Suspects, summary: ErrorSummary) -> Suspects | None:
+        """Where that is costly to find out, they are left to `_test_accuracy`."""
+        if not (doubtful := suspects.maybe_inaccurate()):
+            return None
+        if not (alone := doubtful.isolated()):
+            self._doubtful[number] = doubtful.few.element().ulps, doubtful.narrowed()[0]
+            return doubtful
+        summary.worst_inaccurate = _inaccurate(self.claim, alone)
+        return doubtful if summary.worst_inaccurate else None
+
+    def _plan_tests_together(self, screen: Screen, number: int, scanned: Scan) -> None:
+        pair, summary = scanned.pair, scanned.summary
+        if summary.signal and summary.finite == summary.count and not summary.overflowed and pair.error_scale is None:
+            share = summary.noise / summary.signal
+        else:
+            share = energy_share(found := pair.measured(), found.gap)
         if screen.maybe_noisy(share):
             self._noisy[number] = share
-        if parts := list(slices.suspects(claim, block, energies(), screen.maybe_noisy)):
+        if parts := list(slices.suspects(self.claim, pair.block, scanned.energies(), screen.maybe_noisy)):
             self._slices[number] = parts
-        if few and (ruling := _rule_among(claim, screen, pair, few.gathered(screen.maybe_wrong(few, suspects)))):
+
+    def _bound(self, suspects: Suspects, summary: ErrorSummary) -> None:
+        if len(self._blocks) > 1 and (fault := suspects.common_fault()):
+            summary.worst_wrong, marks = fault
+            self.marked[suspects.pair.block] |= marks
+            self.marked[summary.worst_wrong.index] = self.estimated = True
+        elif ruling := suspects.ruling():
             self._note(ruling, summary)
-        return pair, summary
 
     def _test_accuracy(self) -> None:
         """The sample was accurate, so one element that is not decides the verdict."""
@@ -191,36 +196,6 @@ class _Search:
 
 def _inaccurate(claim: Claim, found: Measurement) -> Element | None:
     return found.element(among) if (among := found.gap > accurate_limit(claim, found)).any() else None
-
-
-def _rule_among(claim: Claim, screen: Screen, pair: Pair, few: Measurement) -> Ruling | None:
-    """The rules for single elements and rows, on as little of `pair` as holds the `few`. None if none needs them."""
-    if not few.gap.size:
-        return None
-    suspects = few.in_block(np.ones(few.gap.shape, bool))
-    if alone := claim.isolated(pair, few):
-        ruling = rule(claim, alone, together=False)
-        # A sum that is wrong alone may be excused by its neighbours.
-        if claim.errors.pointwise or not ruling.worst_wrong:
-            return ruling
-        suspects = alone.in_block(ruling.wrong)
-    block, suspects = claim.narrowed(pair.block, suspects)
-    found = pair.measured() if block is pair.block else claim.measure(block)
-    if rows := claim.errors.rows:
-        if not (suspects := screen.maybe_wrong_beside_drift(found, rows, suspects)).any():
-            return None
-        if (block := claim.narrowed(found.block, suspects)[0]) is not found.block:
-            found = claim.measure(block)
-    return rule(claim, found, together=False)
-
-
-def _not_accurate_in_ulps(found: Measurement, summary: ErrorSummary) -> Array:
-    """ULPs at cancelling terms can excuse a useless result, so those that are far from their own size count too."""
-    suspects: Array = found.ulps > found.storage.accurate_ulps
-    if found.magnitude is not None and summary.max_abs > FLUSHED_F32 and summary.max_rel > CEILING:
-        least = _SMALL * sqrt(summary.signal / max(1, summary.finite))
-        suspects |= found.gap > CEILING * found.size.clip(least, inf)
-    return suspects
 
 
 def _may_break_rows(claim: Claim, summary: ErrorSummary) -> bool:
