@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 
 import numpy as np
@@ -73,8 +73,16 @@ class Claim:
         own = gathered and gathered(pair.operands, pair.output.shape, np.unravel_index(few.at, pair.output.shape))
         return few.with_operands(*own) if own else None
 
+    @cached_property
+    def _has_subnormal_inputs(self) -> bool:
+        """Operands can be many times the size of the inputs, as a convolution's patches are."""
+        floats = (array for array in self.inputs if array.dtype != bool)
+        return any(has_subnormals(array[block]) for array in floats for block in cut(array.shape))
+
     def _other_references(self, operands: Arrays) -> Iterator[Array]:
-        if self.storage.may_flush and any(map(has_subnormals, operands)):  # GPUs flush subnormal inputs
+        if (
+            self.storage.may_flush and self._has_subnormal_inputs and any(map(has_subnormals, operands))
+        ):  # GPUs flush them
             yield self.op.exact(*map(flush_subnormals, operands))
         if self.errors.other_references:
             yield from self.errors.other_references(self.storage, *operands)

@@ -68,7 +68,6 @@ class _Totals(NamedTuple):
     worst: int  # a flat position
     vanished: int
     flushed: int
-    picked: int
 
 
 def _in_one_loop(pair: Pair, threshold: Threshold, far: float) -> Scan | None:
@@ -111,7 +110,7 @@ def _in_one_loop(pair: Pair, threshold: Threshold, far: float) -> Scan | None:
         pair,
         summary,
         pair.element_of(place, totals.max_ulp) if totals.max_ulp > storage.accurate_ulps else None,
-        picked.reshape(shape).transpose(back) if totals.picked else None,
+        picked.reshape(shape).transpose(back) if picked.any() else None,
         lambda: Energies.from_lines(by_line.reshape(2, *shape[:-1]), by_column, order),
     )
 
@@ -131,7 +130,7 @@ def _scan_lines(
     (count, length), per_eps = output.shape, 1 / eps
     picked, by_line, by_column = np.empty(output.shape, np.bool_), np.empty((2, count)), np.zeros((2, length))
     # Maxima are taken of the bits, which order as the values do. That keeps a NaN, and lets the compiler use vectors.
-    max_gap = max_ulp = max_rel = vanished = flushed = picks = worst_line = worst = 0
+    max_gap = max_ulp = max_rel = vanished = flushed = worst_line = worst = 0
     total_ulps = 0.0
 
     def bits(value: float) -> Any:
@@ -146,10 +145,10 @@ def _scan_lines(
         return gap, size, gap * number(_RECIPROCAL_BITS - (bits(counted_at) & EXPONENT_BITS)) * per_eps
 
     for line in range(count):
-        noise, signal, line_ulp = 0.0, 0.0, 0
+        noise, signal, line_ulp, lost = 0.0, 0.0, 0, 0
         for i in range(length):
             gap, size, ulps = errors(line, i)
-            relative, squared, zero = gap / size, reference[line, i] ** 2, output[line, i] == 0
+            relative, squared = gap / size, reference[line, i] ** 2
             max_gap = max(max_gap, bits(gap))
             max_rel = max(max_rel, bits(relative))
             line_ulp = max(line_ulp, bits(ulps))
@@ -158,17 +157,20 @@ def _scan_lines(
             signal += squared
             by_column[0, i] += gap * gap
             by_column[1, i] += squared
+            lost += (output[line, i] == 0) & (gap > 0)
+            cleared = min(threshold.share * (magnitude[line, i] if has_magnitude else size), threshold.amount)
+            picked[line, i] = ((gap > cleared) | (size <= threshold.floor)) & (
+                (ulps > accurate_ulps) | (relative > far)
+            )
+        by_line[0, line], by_line[1, line] = noise, signal
+        for i in range(length if lost else 0):
+            zero, gap = output[line, i] == 0, abs(reference[line, i])
             vanished += zero & (gap >= _LEAST_VANISHED)
             flushed += zero & (gap > 0) & (gap < 2 * tiny)
-            terms = magnitude[line, i] if has_magnitude else size
-            exceeded = (gap > threshold.share * terms) | (gap > threshold.amount) | (size <= threshold.floor)
-            picked[line, i] = pick = exceeded & ((ulps > accurate_ulps) | (relative > far))
-            picks += pick
-        by_line[0, line], by_line[1, line] = noise, signal
         if line_ulp > max_ulp:
             max_ulp, worst_line = line_ulp, line
     while worst < length - 1 and bits(errors(worst_line, worst)[2]) != max_ulp:
         worst += 1
     maxima = number(max_gap), number(max_ulp), number(max_rel)
-    totals = _Totals(*maxima, total_ulps, worst_line * length + worst, vanished, flushed, picks)
+    totals = _Totals(*maxima, total_ulps, worst_line * length + worst, vanished, flushed)
     return totals, picked, by_line, by_column

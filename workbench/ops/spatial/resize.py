@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -27,6 +27,7 @@ from workbench.ops.spatial.images import IMAGE_SHAPES, OverImages, along, planes
 MAX_BLENDED_AXES = 4
 _BLEND_ULPS = 4  # along one axis: the weight, a difference, a product and a sum
 
+_ramp_of = lru_cache(64)(Ramp.of)  # its exact fractions are slow, and each block needs it
 _Steps = list[tuple[int, Ramp, Array]]  # for each resized axis: the axis, its ramp and the block's positions
 Mode = Annotated[Literal["nearest", "linear"], BeforeValidator(lambda mode: "linear" if mode == "bilinear" else mode)]
 
@@ -96,7 +97,7 @@ class Resize(OverImages):
         for axis, (count, scale) in zip(axes, self._counts_and_scales(tuple(shape[a] for a in axes)), strict=True):
             if count and not shape[axis]:
                 raise ArgumentError(f"Axis {axis} of shape {shape} is empty, so it cannot be resized to {count}.")
-            ramp = Ramp.of(shape[axis], count, scale or Fraction(1), self.coordinates)
+            ramp = _ramp_of(shape[axis], count, scale or Fraction(1), self.coordinates)
             if not ramp.is_identity and (count, shape[axis]) != (1, 1):
                 ramps[axis] = ramp
         if any(max(ramp.length, ramp.count) > MAX_LENGTH for ramp in ramps.values()):
@@ -176,7 +177,8 @@ class Resize(OverImages):
     def _beside_non_finite(self, storage: Format, *operands: Array) -> Iterator[Array]:
         """A neighbour that is not finite spoils the usual formulas even at a weight of 0. A tie may pick a NaN."""
         if self.mode == "nearest":
-            yield np.where(np.isnan(operands[0][3]), np.nan, operands[0][0])
+            if (undefined := np.isnan(operands[0][3])).any():
+                yield np.where(undefined, np.nan, operands[0][0])
         elif (spoiled := ~np.isfinite(operands[0][2])).any():
             value = operands[0][0]
             yield np.where(spoiled, np.nan, value)
