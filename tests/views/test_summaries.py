@@ -182,12 +182,12 @@ import workbench as wb
 assert "numpy" not in sys.modules
 for shown in wb.check("relu", shape=(4,)), wb.Softmax(), wb.device():
     assert "<div" in shell.display_formatter.format(shown)[0]["text/html"]
-shell.run_cell("import workbench as wb\\nwb.check('relu', shape=(4,), math='fast')")
+shell.run_cell("import workbench as wb\\nwb.check('max_pool(stride=0)', shape=(4,))")
 """
     printed = subprocess.run([sys.executable, "-c", session], check=True, capture_output=True, text=True).stdout
     own_line, refusal = printed.strip().splitlines()
-    assert own_line == "Line 2: wb.check('relu', shape=(4,), math='fast')"
-    assert refusal.startswith("ArgumentError: Unknown math mode 'fast'.")
+    assert own_line == "Line 2: wb.check('max_pool(stride=0)', shape=(4,))"
+    assert refusal.startswith("ArgumentError: Pool: stride=0 is not valid")
 
 
 def test_csv_text_is_never_a_formula_and_numbers_stay_numbers():

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import traceback
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
@@ -10,6 +11,8 @@ from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_PACKAGE = Path(__file__).parents[1]
 
 
 class WorkbenchError(Exception):
@@ -22,13 +25,14 @@ class ArgumentError(WorkbenchError, ValueError):
     def _render_traceback_(self) -> list[str]:
         """What IPython shows: the user's own lines and the message, without the frames of this package."""
         frames = traceback.extract_tb(self.__traceback__)[1:]  # the first is IPython's
-        own = [frame for frame in frames if not Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
+        own = itertools.takewhile(lambda frame: not Path(frame.filename).is_relative_to(_PACKAGE), frames)
         cause = traceback.format_exception(self.__cause__) if self.__cause__ else []
-        return [
-            *map(str.rstrip, cause),
-            *(f"Line {each.lineno}: {each.line}" for each in own),
-            f"ArgumentError: {self}",
-        ]
+        lines = [*map(str.rstrip, cause), *(f"Line {frame.lineno}: {frame.line}" for frame in own)]
+        return [*lines, f"{type(self).__name__}: {self}"]
+
+
+class KeywordError(ArgumentError, TypeError):
+    """A function has no argument of this name."""
 
 
 class DeviceError(WorkbenchError):
@@ -63,7 +67,7 @@ def suggests_keywords(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def checked(*arguments: P.args, **keywords: P.kwargs) -> T:
         if strangers := keywords.keys() - known:
-            raise TypeError(f"{function.__name__}: {unknown('argument', min(strangers), known)}")
+            raise KeywordError(f"{function.__name__}: {unknown('argument', min(strangers), known)}")
         return function(*arguments, **keywords)
 
     return checked
