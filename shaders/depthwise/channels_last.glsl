@@ -7,31 +7,38 @@ const uint RUN = {{ run }}u;  // quads before the next tile, so that a group's t
 bool start_tile() {
     uint job = group_index() * LOCAL_SIZE + gl_LocalInvocationIndex, tile = job / RUN, run = tile / (tiles_across * tiles_down);
     quad = run % (channel_quads / RUN) * RUN + job % RUN;
-    left = tile % tiles_across * COLUMNS;
-    top = tile / tiles_across % tiles_down * ROWS;
+    left = tiles_across == 1u ? 0u : tile % tiles_across * COLUMNS;
+    top = tiles_down == 1u ? 0u : tile / tiles_across % tiles_down * ROWS;
     image = first + run / (channel_quads / RUN);
     return image < end;
 }
 
 // The weights of a quad of channels are TAPS whole quads, with each channel's taps side by side.
-float weight_at(uint index) { return load_{{ weights }}(quad * TAPS + index / 4u)[index % 4u]; }
-Cell load_weight(uint tap) {
-    return vec4(weight_at(tap), weight_at(TAPS + tap), weight_at(2u * TAPS + tap), weight_at(3u * TAPS + tap));
+float stored_weight(uint index) { return load_{{ weights }}(quad * TAPS + index / 4u)[index % 4u]; }
+Cell weight_at(uint tap) {
+    return vec4(stored_weight(tap), stored_weight(TAPS + tap), stored_weight(2u * TAPS + tap), stored_weight(3u * TAPS + tap));
 }
+#define load_weight weight_at
 {% if bias %}
 Cell load_bias() { return load_{{ bias }}(quad); }
 {% endif %}
 
-Cell cell_at(int row, int column, bvec2 always_inside) {
-    uint position = (image * height + clamped(row, height, always_inside.x)) * width + clamped(column, width, always_inside.y);
-    bvec4 in_image = both(bvec4(inside(row, height, always_inside.x)), bvec4(inside(column, width, always_inside.y)));
-    return mix(Cell(0.0), load_{{ port }}(position * channel_quads + quad), in_image);
-}
-Cell cell_at(int row, int column) { return cell_at(row, column, bvec2(false)); }
+// The zeros of the padding replace F16 while it is still packed, which halves the work.
+vec4 or_zero(highp vec4 stored, bool wanted) { return mix(vec4(0.0), stored, bvec4(wanted)); }
+vec4 or_zero(uvec2 stored, bool wanted) { return unpacked(mix(uvec2(0u), stored, bvec2(wanted))); }
 
-void load_line(int row, bool always_inside) {
+// At an offset from the tile's start. In the padding, it loads some other cell of the image.
+Cell cell_at(ivec2 offset, bvec2 always_inside) {
+    uint start = (uint(row_at(0)) * width + uint(column_at(0))) * channel_quads + quad;
+    uint at = start + uint(offset.x * int(width) + offset.y) * channel_quads, image_quads = height * width * channel_quads;
+    bool in_image = mix(false, inside(row_at(offset.x), height, always_inside.x), inside(column_at(offset.y), width, always_inside.y));
+    return or_zero(stored_{{ port }}(image * image_quads + (all(always_inside) ? at : min(at, image_quads - 1u))), in_image);
+}
+Cell cell_at(ivec2 offset) { return cell_at(offset, bvec2(false)); }
+
+void load_line(int offset, bool always_inside) {
 {% for offset in across.offsets %}
-    line[{{ loop.index0 }}] = cell_at(row, column_at({{ offset }}), bvec2(always_inside, {{ "true" if offset in across.inside else "false" }}));
+    line[{{ loop.index0 }}] = cell_at(ivec2(offset, {{ offset }}), bvec2(always_inside, {{ "true" if offset in across.inside else "false" }}));
 {% endfor %}
 }
 

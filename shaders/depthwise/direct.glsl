@@ -5,9 +5,21 @@ bool start_tile() {
     return plane < end;
 }
 
-Cell load_weight(uint tap) { return element_{{ weights }}(plane % channels * TAPS + tap); }
+{% if weights and packed_weights %}
+// Whole words, each of which serves two taps.
+Cell load_weight(uint tap) {
+    uint start = plane % channels * TAPS;
+    highp vec2 word = unpackHalf2x16(word_{{ weights }}((start >> 1) + tap / 2u));
+    if (TAPS % 2u == 0u) return word[tap % 2u];
+    highp vec2 next = unpackHalf2x16(word_{{ weights }}((start >> 1) + (tap + 1u) / 2u));
+    return mix(word[tap % 2u], next[(tap + 1u) % 2u], (start & 1u) != 0u);
+}
+{% elif weights %}
+#define load_weight weight_at
+{% endif %}
 
-void load_line(int row, bool always_inside) {
+void load_line(int offset, bool always_inside) {
+    int row = row_at(offset);
     uint start = input_row(row, always_inside);
     bool row_inside = inside(row, height, always_inside);
     vec4 quad;
@@ -17,7 +29,7 @@ void load_line(int row, bool always_inside) {
     quad = load_{{ port }}(start * (width >> 2) + (clamped({{ column }}) >> 2));
 {% endif %}
 {% set value = "quad[%d]" % (offset % 4) if reads_quads else "element_%s(start * width + clamped(%s))" % (port, column) %}
-    line[{{ loop.index0 }}] = or_zero({{ value }}, row_inside, inside({{ column }}));
+    line[{{ loop.index0 }}] = or_padding({{ value }}, row_inside, inside({{ column }}));
 {% endfor %}
 }
 

@@ -5,7 +5,7 @@ uint plane;
 
 void locate(uint strip, uint tile_in_strip) {
     plane = strip / tiles_down;
-    top = strip % tiles_down * ROWS;
+    top = tiles_down == 1u ? 0u : strip % tiles_down * ROWS;
     left = tile_in_strip * COLUMNS;
 }
 
@@ -14,13 +14,17 @@ uint input_row(int row, bool always_inside) { return plane * height + clamped(ro
 // The flat index at which a row of the tile's outputs starts.
 uint output_start(uint row) { return (plane * out_height + min(top + row, out_height)) * out_width; }
 
-Cell or_zero(Cell value, bool row_inside, bool column_inside) { return mix(0.0, value, mix(false, row_inside, column_inside)); }
+Cell or_padding(Cell value, bool row_inside, bool column_inside) { return mix(NO_CELL, value, mix(false, row_inside, column_inside)); }
 
 // One cell on its own, from the tensor.
-Cell cell_at(int row, int column) {
+Cell cell_at(ivec2 offset) {
+    int row = row_at(offset.x), column = column_at(offset.y);
     uint index = input_row(row, false) * width + clamped(column, width, false);
-    return or_zero(load_{{ port }}(index >> 2)[index & 3u], inside(row, height, false), inside(column, width, false));
+    return or_padding(load_{{ port }}(index >> 2)[index & 3u], inside(row, height, false), inside(column, width, false));
 }
+{% if weights %}
+Cell weight_at(uint tap) { return element_{{ weights }}(plane % channels * TAPS + tap); }
+{% endif %}
 {% if bias %}
 Cell load_bias() { return element_{{ bias }}(plane % channels); }
 {% endif %}

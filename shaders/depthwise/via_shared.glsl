@@ -2,7 +2,9 @@
 // A group takes neighbouring strips, whose inputs are one stretch of the tensor, and so are their outputs.
 const uint STRIPS = {{ strips }}u, MARGIN = {{ (3 - across.offsets[0]) // 4 }}u;  // the quads before the first row, for its padding
 shared highp float cells[{{ 4 * shared_quads }}];  // the inputs, and later the outputs
+{% if weights %}
 shared highp float shared_weights[{{ shared_planes }}u * TAPS];
+{% endif %}
 uint first_plane, first_input, first_output, end_output;
 bool has_tile;
 {{ use("lib/straddle.glsl") }}
@@ -22,8 +24,16 @@ bool start_tile() {
 {% for i in copies %}
     vec4 quad{{ i }} = load_{{ port }}(min(first_quad + max({{ i }}u + own, MARGIN) - MARGIN, last_quad));
 {% endfor %}
-    for (uint i = own; i < {{ shared_planes }}u * TAPS; i += LOCAL_SIZE)
-        shared_weights[i] = element_{{ weights }}((first_plane % channels * TAPS + i) % (channels * TAPS));
+{% if weights %}
+{% set weight_copies = range(0, shared_planes * down.taps * across.taps, local_size) %}
+    uint first_weight = first_plane % channels * TAPS + own;
+{% for i in weight_copies %}
+    float weight{{ i }} = element_{{ weights }}((first_weight + {{ i }}u) % (channels * TAPS));
+{% endfor %}
+{% for i in weight_copies %}
+    if ({{ i }}u + own < {{ shared_planes }}u * TAPS) shared_weights[{{ i }}u + own] = weight{{ i }};
+{% endfor %}
+{% endif %}
 {% for i in copies %}
     if ({{ i }}u + own < {{ shared_quads }}u)
         for (uint j = 0u; j < 4u; ++j) cells[4u * ({{ i }}u + own) + j] = quad{{ i }}[j];
@@ -36,13 +46,16 @@ bool start_tile() {
     return true;
 }
 
+{% if weights %}
 Cell load_weight(uint tap) { return shared_weights[(plane - first_plane) * TAPS + tap]; }
+{% endif %}
 
-void load_line(int row, bool always_inside) {
+void load_line(int offset, bool always_inside) {
+    int row = row_at(offset);
     int start = int(input_row(row, always_inside) * width - first_input) + column_at(0);
     bool row_inside = inside(row, height, always_inside);
 {% for offset in across.offsets %}
-    line[{{ loop.index0 }}] = or_zero(cells[start + {{ offset }}], row_inside, inside(column_at({{ offset }}), width, {{ "true" if offset in across.inside else "false" }}));
+    line[{{ loop.index0 }}] = or_padding(cells[start + {{ offset }}], row_inside, inside(column_at({{ offset }}), width, {{ "true" if offset in across.inside else "false" }}));
 {% endfor %}
 }
 
@@ -60,7 +73,7 @@ void copy_out(uint i) {
     uint quad = (first_output >> 2) + i;
     if (4u * quad >= end_output) return;
     vec4 y = vec4(cells[4u * i], cells[4u * i + 1u], cells[4u * i + 2u], cells[4u * i + 3u]);
-    write_output(quad, y, among(quad, first_output, end_output - first_output));
+    write_output(quad, y, {{ "among(quad, first_output, end_output - first_output)" if partial_quads else "bvec4(true)" }});
 }
 
 void finish_writing() {

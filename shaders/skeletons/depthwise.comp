@@ -1,20 +1,12 @@
 {{ use("lib/prelude.glsl") }}
 {{ use("lib/stages.glsl") }}
 {{ use("lib/numbers.glsl") }}
+{{ use("lib/reserve_shared.glsl") }}
 
 // Depthwise convolution. An invocation computes a tile of outputs, and loads each line of the input under it once.
 // The file for each layout defines Cell, and how a tile is found, read and written.
-const uint ROWS = {{ down.outputs }}u, COLUMNS = {{ across.outputs }}u;  // of a tile
-const uint TAPS_DOWN = {{ down.taps }}u, TAPS_ACROSS = {{ across.taps }}u, TAPS = TAPS_DOWN * TAPS_ACROSS;
-const ivec2 STRIDE = ivec2({{ down.stride }}, {{ across.stride }}), DILATION = ivec2({{ down.dilation }}, {{ across.dilation }}), PADDING = ivec2({{ down.before }}, {{ across.before }});
-uint top, left;  // the tile's first output
-
-// The input's row or column at an offset from the tile's start. In the padding it may be negative.
-int row_at(int offset) { return int(top) * STRIDE.x + offset; }
-int column_at(int offset) { return int(left) * STRIDE.y + offset; }
-// A position that is `always_inside` needs neither of these, which the compiler sees.
-uint clamped(int position, uint length, bool always_inside) { return uint(always_inside ? position : clamp(position, 0, int(length) - 1)); }
-bool inside(int position, uint length, bool always_inside) { return always_inside ? true : uint(position) < length; }
+{{ use("depthwise/tile.glsl") }}
+#define NO_CELL 0.0  // what the padding holds
 
 {{ use("depthwise/channels_last.glsl" if channels_last else "depthwise/planes.glsl") }}
 {% if guards_overflow %}
@@ -29,10 +21,10 @@ void redo_overflows(Cell bias) {
         for (uint c = 0u; c < COLUMNS; ++c) y[c] = line_sums[c] = shrunk[c] = Cell(0.0);
         for (uint i = 0u; i < window_rows; ++i) {
             for (uint j = 0u; j < window_columns; ++j) {
-                Cell weight = load_weight(i * TAPS_ACROSS + j);
+                Cell weight = weight_at(i * TAPS_ACROSS + j);
                 ivec2 offset = ivec2(row, 0) * STRIDE + ivec2(i, j) * DILATION - PADDING;
                 for (uint c = 0u; c < COLUMNS; ++c) {
-                    Cell x = cell_at(row_at(offset.x), column_at(offset.y + int(c) * STRIDE.y));
+                    Cell x = cell_at(offset + ivec2(0, int(c) * STRIDE.y));
                     line_sums[c] += x * weight;
                     shrunk[c] += shrink(x) * shrink(weight);
                 }
@@ -49,19 +41,20 @@ void redo_overflows(Cell bias) {
 {% endif %}
 
 void main() {
+    reserve_shared();
     if (!start_tile()) return;
     Cell weights[TAPS], sum, bias = {{ "load_bias()" if bias else "Cell(0.0)" }};
     Cell[COLUMNS] y{{ range(down.outputs) | join(", y") }};
 {% for offset in down.offsets %}
 
-    load_line(row_at({{ offset }}), {{ "true" if offset in down.inside else "false" }});
+    load_line({{ offset }}, {{ "true" if offset in down.inside else "false" }});
 {% for row, tap_row in down.readers(offset) %}
 {% for tap in range(tap_row * across.taps, (tap_row + 1) * across.taps) if row == 0 %}
     weights[{{ tap }}] = load_weight({{ tap }}u);
 {% endfor %}
 {% for column in range(across.outputs) %}
 {% set output = "y%d[%d]" % (row, column) %}
-    sum = {{ output if tap_row and not sums_by_row else "Cell(0.0)" }};
+    sum = {{ output if tap_row and not sums_by_row else "Cell(0.0)" if guards_overflow else "bias" }};
 {% for tap in range(across.taps) %}
 {% set cell, weight = "line[%d]" % across.index(column, tap), "weights[%d]" % (tap_row * across.taps + tap) %}
     sum = {{ "fma(%s, %s, sum)" % (cell, weight) if math == "careful" else "sum + %s * %s" % (cell, weight) }};
@@ -74,7 +67,7 @@ void main() {
     start_writing();
     Cell all_outputs = Cell(0.0);
 {% for row in range(down.outputs) %}
-{% for column in range(across.outputs) %}
+{% for column in range(across.outputs) if guards_overflow %}
     y{{ row }}[{{ column }}] += bias;
     all_outputs += y{{ row }}[{{ column }}];
 {% endfor %}

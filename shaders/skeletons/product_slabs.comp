@@ -1,4 +1,4 @@
-{{ use("lib/product.glsl") }}
+{{ use("product/output.glsl") }}
 
 // Adds up the slabs into which k was cut. Each invocation finishes four columns of one row.
 void main() {
@@ -27,5 +27,5 @@ void main() {
 {% endif %}
 {% endfor %}
     }
-    deliver(place, scaled(place, {{ "total, shrunk_total" if careful_sums else "sum" }}));
+    deliver(place, destination(place), scaled({{ "total, bias_at(place), shrunk_total" if careful_sums else "sum, bias_at(place)" }}));
 }

@@ -26,6 +26,8 @@ CASES = {
     "channels last, strided": (depthwise(stride=2, channels_last=True), (2, 7, 21, 4), (4, 1, 2, 3), "float16"),
     "1 × 1": (wb.Convolution(), (3, 24, 6, 6), (21, 24, 1, 1), "float32"),
     "1 × 1 on single cells": (wb.Convolution(), (3, 5, 1, 1), (8, 5, 1, 1), "float32"),
+    "1 × 1 that widens": (wb.Convolution(), (2, 10, 6, 6), (44, 10, 1, 1), "float16"),
+    "1 × 1 that widens, channels last": (wb.Convolution(channels_last=True), (2, 9, 9, 12), (40, 12, 1, 1), "float32"),
     "1 × 1, channels last": (wb.Convolution(channels_last=True), (3, 5, 5, 40), (18, 40, 1, 1), "float16"),
 }
 

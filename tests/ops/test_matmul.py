@@ -119,6 +119,18 @@ def test_careful_overflows_only_where_the_result_does(op, a, b, c, expected):
     np.testing.assert_allclose(wb.run(op, *arrays), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("terms", [144, 1024])
+def test_large_products_whose_roundings_pile_up(terms):
+    """A row is one constant, so that its roundings go the same way, or starts with a term that dwarfs the rest."""
+    random = np.random.default_rng(0)
+    a, b = np.repeat(1 + random.random((2**20 // terms + 1, 1), "f4"), terms, 1), 1 + random.random(64, "f4")
+    a[::2, 1:] = random.random(a[::2, 1:].shape, "f4") / 2**12
+    arrays = a, np.tile(b, (terms, 1))
+    one_by_one = np.cumsum(a[:64, :, None] * b, axis=1)[:, -1]
+    assert wb.judge(MATMUL, a[:64], arrays[1], output=one_by_one).verdict == "permitted"
+    assert_configured_accurate(MATMUL, *arrays, target="desktop")
+
+
 def test_one_large_term_in_a_scaled_sum():
     a, b = np.abs(normal((512, 16), sigma=1e-3)), 1 + np.random.default_rng(0).random((16, 512), "f4")
     a[:, 0] = b[0]

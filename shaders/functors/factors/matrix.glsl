@@ -1,5 +1,5 @@
 {# A factor that is a stack of matrices in a buffer. Its lines are the rows or the columns of the product. #}
-{% macro functor(name, factor, end, k_unit) %}
+{% macro functor(name, factor, end, k_unit, spread) %}
 // Where each of four lines starts, in {{ "quads" if factor.quads_along else "elements" }}. Lines past the box repeat its last.
 struct Lines_{{ name }} { uvec4 start; };
 
@@ -8,12 +8,14 @@ Lines_{{ name }} lines_{{ name }}(uint batch, uint line) {
 {% for run in range(factor.axes) %}
     matrix += digit(batch, {{ name }}_batch{{ run }}.x) * {{ name }}_batch{{ run }}.y;
 {% endfor %}
+{% set stride = "(%s_line_stride >> 2)" % name if factor.quads_along else name ~ "_line_stride" %}
 {% if factor.quads_along == "lines" %}
-    uvec4 start = uvec4(matrix + min(line, {{ end }} - 4u));
+    return Lines_{{ name }}(uvec4((matrix + min(line, {{ end }} - 4u)) >> 2));
+{% elif factor.lines_on_quads and not spread %}
+    return Lines_{{ name }}((matrix{{ " >> 2" if factor.quads_along }}) + min(line, {{ end }} - 4u) * {{ stride }} + FOUR * {{ stride }});
 {% else %}
-    uvec4 start = matrix + min(line + FOUR, {{ end }} - 1u) * {{ name }}_line_stride;
+    return Lines_{{ name }}((matrix{{ " >> 2" if factor.quads_along }}) + min(line + FOUR * {{ name }}_line_step, {{ end }} - 1u) * {{ stride }});
 {% endif %}
-    return Lines_{{ name }}(start{{ " >> 2" if factor.quads_along }});
 }
 
 // Four lines from k to k + 3. Each column is {{ "a line" if factor.quads_along == "k" else "one k" }}.

@@ -1,6 +1,6 @@
 {# A factor that is the windows of a stack of images, gathered as they are needed. A line is an output position,
    k counts channels and taps, and the batch is the group. Axes are numbered from the fastest. #}
-{% macro functor(name, factor, end, k_unit) %}
+{% macro functor(name, factor, end, k_unit, spread) %}
 {% set axes = range(factor.axes) %}
 // The first tap of four windows: its flat index and its coordinates. In the padding these wrap around below zero.
 struct Lines_{{ name }} { uvec4 start{% for axis in axes %}, corner{{ axis }}{% endfor %}; };
@@ -23,17 +23,18 @@ Lines_{{ name }} lines_{{ name }}(uint batch, uint line) {
 
 {% if factor.quads_along %}
 // Each window is one cell, so four neighbouring windows are a quad of the input.
-highp {{ "uvec2" if factor.packed else "vec4" }} taps_{{ name }}(Lines_{{ name }} lines, uint k) {
+Part_{{ name }} taps_{{ name }}(Lines_{{ name }} lines, uint k) {
     return stored_{{ factor.port }}((lines.start.x >> 2) + {{ "k" if k_unit == "steps" else "min(k, k_end - 1u)" }} * (channel_size >> 2));
 }
 {% else %}
 // A tap in the padding loads some other element, which present_{{ name }} then rules out.
-highp vec4 taps_{{ name }}(Lines_{{ name }} lines, uint k) {
+Part_{{ name }} taps_{{ name }}(Lines_{{ name }} lines, uint k) {
     uint offset = 0u;
 {% for axis in axes %}
     offset += digit(k, taps{{ axis }}) * (dilation{{ axis }} * pitch{{ axis }});
 {% endfor %}
-    return gather_{{ name }}(clamp(lines.start + (offset + k * channel_size), bound.x, bound.y));
+    uvec4 at = lines.start + (offset + k * channel_size);
+    return gather_{{ name }}({{ "at" if k_unit == "steps" and not factor.padded else "clamp(at, bound.x, bound.y)" }});
 }
 {% endif %}
 

@@ -1,6 +1,6 @@
 """Passes of the depthwise skeleton, which convolves each channel of an image with a small window of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench.core.plan import Pass
 from workbench.core.spec import ceil_div
@@ -34,14 +34,19 @@ class Depthwise:
             schedule, depth = for_planes(kernel, down, across), 1
         inputs, outputs = depth * down.length * across.length, depth * down.count * across.count
 
+        def schedule_for(box: Box) -> DepthwiseSchedule:
+            on_quads = box[0].start * outputs % 4 == 0 and box[0].stop * outputs % 4 == 0
+            return schedule if on_quads else replace(schedule, partial_quads=True)
+
         def accesses(box: Box) -> list[Access]:
             first, end = box[0].start, box[0].stop
             found = [Access(self.x, range(first * inputs, end * inputs), gathered=not schedule.reads_quads)]
             found += [Access(small, gathered=not self.channels_last) for small in (self.weights, self.bias) if small]
-            return found + kernel.accesses(range(first * outputs, end * outputs), schedule.partial_quads)
+            return found + kernel.accesses(range(first * outputs, end * outputs), schedule_for(box).partial_quads)
 
         wanted = range(kernel.elements.start // outputs, ceil_div(kernel.elements.stop, outputs))
-        return [self._dispatch(kernel, schedule, box[0], accesses(box)) for box in kernel.pieces((wanted,), accesses)]
+        boxes = kernel.pieces((wanted,), accesses)
+        return [self._dispatch(kernel, schedule_for(box), box[0], accesses(box)) for box in boxes]
 
     def _dispatch(
         self, kernel: KernelBuilder, schedule: DepthwiseSchedule, some: range, accesses: list[Access]
@@ -56,6 +61,7 @@ class Depthwise:
         defines = vars(schedule) | {
             "port": self.x.name,
             "weights": self.weights.name,
+            "packed_weights": self.weights.spec.dtype == "float16",
             "bias": self.bias and self.bias.name,
             "channels_last": self.channels_last,
             "guards_overflow": careful_f32,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from workbench.core.spec import ceil_div
+from workbench.ops.kernels import multiprocessor
 from workbench.ops.kernels.kernel import KernelBuilder
 from workbench.ops.kernels.windows import Slide
 
@@ -53,11 +54,12 @@ class DepthwiseSchedule:
     down: TileAxis
     across: TileAxis
     reads_quads: bool = True
-    partial_quads: bool = False  # stores may cover part of a quad
+    partial_quads: bool = False  # a store may cover part of a quad, even where the dispatch starts and ends on quads
     run: int = 0  # with channels last, the quads of channels that neighbouring invocations take
     strips: int = 0  # via shared memory, the rows of tiles that a group takes
     shared_quads: int = 0
     output_quads: int = 0
+    reserved_quads: int = 0  # of shared memory, as `shaders/lib/reserve_shared.glsl` explains
     shared_planes: int = 0  # whose weights a group keeps
 
 
@@ -78,6 +80,10 @@ def _via_shared(kernel: KernelBuilder, down: Slide, across: Slide) -> DepthwiseS
         plane, tile = divmod(strip, rows.tiles)
         return plane * down.length + min(max(tile * rows.outputs * rows.stride + offset, 0), down.length - 1)
 
+    def first_output(strip: int) -> int:
+        plane, tile = divmod(strip, rows.tiles)
+        return (plane * down.count + tile * rows.outputs) * across.count
+
     # A group's inputs start with the first row's padding, and run on to the last tile's last window.
     margin = ceil_div(across.before, 4) * 4 + 3
     last_row = max(across.length, (columns.tiles - 1) * columns.outputs * columns.stride + columns.offsets[-1] + 1)
@@ -92,7 +98,7 @@ def _via_shared(kernel: KernelBuilder, down: Slide, across: Slide) -> DepthwiseS
                 local_size=local_size,
                 down=rows,
                 across=columns,
-                partial_quads=True,
+                partial_quads=any(first_output(group * strips) % 4 for group in range(4 * rows.tiles)),
                 strips=strips,
                 shared_quads=quads,
                 output_quads=output_quads,
@@ -122,12 +128,18 @@ def for_planes(kernel: KernelBuilder, down: Slide, across: Slide) -> DepthwiseSc
 def for_channels_last(kernel: KernelBuilder, down: Slide, across: Slide, channel_quads: int) -> DepthwiseSchedule:
     options = kernel.options
     software = options.target == "software"
-    rows = 2 if software or (kernel.stores_f32 and down.size > 3) else 1
-    runs = (run for run in (8, *range(6, channel_quads)) if channel_quads % run == 0)
+    wide, desktop = down.size > 3, options.target == "desktop"
+    # Two rows share their loads, which pays in F32 unless the last tile of a small image is half empty.
+    rows = 2 if software or (kernel.stores_f32 and wide and down.count > 7) else 1
+    # A group should write whole sectors of 32 bytes, or else all the channels.
+    runs = (run for run in (16, 12, 8, 20) if channel_quads % run == 0)
+    # For smaller groups, NVIDIA's compiler saves registers by waiting for each load, which takes twice as long.
+    local_size = options.local_size(16 if software else 256 if kernel.stores_f32 and not wide else 128)
+    spills = desktop and kernel.stores_f32 and wide
     return DepthwiseSchedule(
-        # For smaller groups, NVIDIA's compiler saves registers by waiting for each load, which takes twice as long.
-        local_size=options.local_size(16 if software else 256 if kernel.stores_f32 else 128),
+        local_size=local_size,
         down=_even_tiles(down, options.schedule.held or rows),
         across=_even_tiles(across, 7),
         run=next(runs, channel_quads),
+        reserved_quads=multiprocessor.reserved_quads(options.limits, groups=2 if rows > 1 else 3) if spills else 0,
     )

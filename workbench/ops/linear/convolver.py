@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from workbench.ops.kernels.depthwise import MOST_TAPS, Depthwise
-from workbench.ops.kernels.factors import Matrices, Patches
 from workbench.ops.kernels.pipeline import Pipeline
-from workbench.ops.kernels.product import Product
-from workbench.ops.kernels.product_schedule import SMALL_WORK
+from workbench.ops.kernels.product.factors import Matrices, Patches
+from workbench.ops.kernels.product.passes import Product
+from workbench.ops.kernels.product.schedule import SMALL_WORK
 from workbench.ops.kernels.stages import Operand
 from workbench.ops.kernels.windows import Slide
 

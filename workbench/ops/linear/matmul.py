@@ -14,9 +14,9 @@ from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.ops.errors import ErrorModel
 from workbench.ops.faults.products import matmul_faults
-from workbench.ops.kernels.factors import Matrices
 from workbench.ops.kernels.pipeline import Pipeline
-from workbench.ops.kernels.product import Product
+from workbench.ops.kernels.product.factors import Matrices
+from workbench.ops.kernels.product.passes import Product
 from workbench.ops.kernels.stages import Operand
 from workbench.ops.linear.products import SumOfProducts, balanced_blocks, random_weights, require_summable
 from workbench.ops.parameters import Real, f32, operator

@@ -14,7 +14,7 @@ from workbench.core.spec import Array, Arrays, Shape, ceil_div
 from workbench.core.ulp import F32, Format
 from workbench.ops.base import Operator
 from workbench.ops.errors import ErrorModel
-from workbench.ops.kernels.product_schedule import MOST_TERMS
+from workbench.ops.kernels.product.schedule import MOST_TERMS
 
 _OPERAND_ELEMENTS = 2**21  # of both factors of one block
 _PRODUCT_ULPS = 4  # the product, and the three additions of a dot(vec4) before it joins a wider sum

@@ -14,11 +14,11 @@ from workbench.core.spec import Array, Shape, ceil_div
 from workbench.ops.base import Operator
 from workbench.ops.errors import ErrorModel
 from workbench.ops.faults.products import transposed_convolution_faults
-from workbench.ops.kernels.factors import Matrices
 from workbench.ops.kernels.gather import Gather
 from workbench.ops.kernels.gather_schedule import Axis
 from workbench.ops.kernels.pipeline import Pipeline
-from workbench.ops.kernels.product import Product
+from workbench.ops.kernels.product.factors import Matrices
+from workbench.ops.kernels.product.passes import Product
 from workbench.ops.kernels.stages import Operand, Stage, Uniform
 from workbench.ops.kernels.totals import Total
 from workbench.ops.kernels.windows import Margin, Padding, Slide, Steps, for_each_axis, span, windows

@@ -10,10 +10,11 @@ import numpy as np
 
 from workbench.core.plan import Pass
 from workbench.core.spec import Shape, TensorSpec, ceil_div
-from workbench.ops.kernels.factors import Factor, Matrices, Sizes, on_quads
 from workbench.ops.kernels.kernel import Access, Box, KernelBuilder
 from workbench.ops.kernels.pipeline import Pipeline
-from workbench.ops.kernels.product_schedule import SMALL_WORK, Tiling, choose_tiling, slab_length, slabs_at_once
+from workbench.ops.kernels.product.factors import Factor, Matrices, Sizes, on_quads
+from workbench.ops.kernels.product.schedule import SMALL_WORK, Problem, choose_tiling, slab_length, slabs_at_once
+from workbench.ops.kernels.product.tiling import LONGEST_RUN, Tiling
 from workbench.ops.kernels.stages import Operand, size_declarations
 
 _PLAIN_F16_TERMS = 2048  # an F32 sum of this many terms is within a quarter of an F16 ULP
@@ -77,11 +78,16 @@ class _Planner:
         """One software program serves every small size, since compiling there takes longer than most runs."""
         return self.kernel.options.target == "software" and self._work < SMALL_WORK
 
-    @property
-    def _row_bias(self) -> str | None:
-        """Its name, where it is by row and is broadcast along each row, so that the kernel reads it by element."""
-        bias, positions = self.product.bias, self._shape[3]
-        return bias.name if bias and self.product.bias_by_row and positions > 1 and bias.spec.size > 1 else None
+    def _bias_by(self, box: Box) -> str | None:
+        """Along what the bias runs, where that saves finding each value by broadcasting."""
+        bias, (_, _, rows, positions) = self.product.bias, self._shape
+        if bias is None or positions == 1 or bias.spec.size == 1:
+            return None
+        if self.product.bias_by_row:
+            on_rows = rows % 4 == 0 and on_quads(box[1]) and self._tiling.shares_left
+            return "quad of rows" if on_rows else "row"
+        by_column = bias.spec.size == bias.spec.shape[-1] == self.kernel.shape[-1] == positions
+        return "column" if by_column and not self._straddles(box) else None
 
     @property
     def _careful_sums(self) -> bool:
@@ -89,18 +95,36 @@ class _Planner:
         return kernel.options.math == "careful" and (kernel.stores_f32 or self.product.left.depth > _PLAIN_F16_TERMS)
 
     @property
-    def _carry_every(self) -> int:
-        """Terms in a block of the careful sum. Each may cost half an ULP, which alpha's rounding can double."""
-        if self._generic or (self.kernel.stores_f32 and self._work < _LARGE_WORK):
-            return 4
+    def _longest_run(self) -> int:
+        """Of the terms that a careful sum adds plainly."""
+        if not self._careful_sums:
+            return 0
         if not self.kernel.stores_f32:
             return _PLAIN_F16_TERMS // 2
-        return 16 if abs(math.frexp(self.product.alpha)[0]) == 0.5 else 8
+        if self._generic or self._work < _LARGE_WORK:
+            return 4
+        # Rounding a product with alpha can double the error in ULPs.
+        return LONGEST_RUN if abs(math.frexp(self.product.alpha)[0]) == 0.5 else LONGEST_RUN // 2
+
+    @cached_property
+    def _problem(self) -> Problem:
+        (images, batches, rows, _), left, right = self._shape, self.product.left, self.product.right
+        columns, ks = images * self._padded, range(left.depth)
+        return Problem(
+            options=self.kernel.options,
+            batches=batches,
+            rows=rows,
+            columns=columns,
+            terms=left.depth,
+            itemsize=self.kernel.destination.spec.itemsize,
+            longest_run=self._longest_run,
+            left_quads_along=left.loader(range(rows), ks, vectors=True).quads_along,
+            right_quads_along=right.loader(range(columns), ks, vectors=True).quads_along,
+        )
 
     @cached_property
     def _tiling(self) -> Tiling:
-        images, batches, rows, _ = self._shape
-        return choose_tiling(self.kernel.options, batches, rows, images * self._padded, self.product.left.depth)
+        return choose_tiling(self._problem)
 
     @cached_property
     def _slab_length(self) -> int:
@@ -192,7 +216,9 @@ class _Planner:
         ]
         defines = {"local_size": local_size, "delivers": self._slab_count == 1, "tiling": tiling, **loaders}
         interleaved = self._interleaves and self._slab_count > 1
-        defines |= {"carry_every": self._carry_every, "interleaved": interleaved}
+        defines |= {"summation": self._problem.summation(tiling), "interleaved": interleaved}
+        defines["reserved_quads"] = self._problem.reserved_quads(tiling)
+        defines["one_step"] = tiling.via_shared and tiling.depth >= left.depth
         defines["unrolls_stores"] = self.kernel.options.target != "software" and defines["delivers"]
         # What the number of terms is known to be a multiple of.
         whole_steps = (
@@ -210,8 +236,8 @@ class _Planner:
     def _dispatch(
         self, skeleton: str, box: Box, accesses: Sequence[Access], groups: int, defines: dict[str, Any], sizes: Sizes
     ) -> Pass:
-        _, batches, rows, positions = self._shape
-        sizes = sizes | {"batches": batches, "rows": rows, "positions": positions, "padded_positions": self._padded}
+        sizes = sizes | dict(zip(("images", "batches", "rows", "positions"), self._shape, strict=True))
+        sizes["padded_positions"] = self._padded
         sizes |= {"box_first": tuple(extent.start for extent in box), "box_end": tuple(extent.stop for extent in box)}
         # A window, or a tensor that is cut into pieces, would need a program for each piece.
         in_one_piece = self.kernel.options.window is None and box == self._whole and len(self._stretches) == 1
@@ -221,7 +247,9 @@ class _Planner:
             "careful_sums": self._careful_sums,
             "slabbed": self._slab_count > 1,
             "straddles": self._straddles(box),
-            "row_bias": self._row_bias,
+            "bias": self.product.bias and self.product.bias.name,
+            "bias_by": self._bias_by(box),
+            "scales": self._generic or (self.product.alpha, self.product.beta) != (1, 1),
         }
         uniforms = {"alpha": self.product.alpha, "beta": self.product.beta, **sizes}
         uniforms["sum_count"] = self._tiling.rows * self._tiling.quads

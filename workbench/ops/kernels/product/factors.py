@@ -25,7 +25,8 @@ class Loader:
     axes: int
     k_is_fastest: bool = False
     quads_along: Literal["k", "lines"] | None = None  # None: it is read an element at a time
-    packed: bool = False  # it is read as quads of F16
+    lines_on_quads: bool = False  # the box starts and ends at a multiple of four lines
+    packed: bool = False  # it is F16
     padded: bool = False  # some of its values are padding
 
 
@@ -81,7 +82,8 @@ class Matrices:
             axes=len(self._runs),
             k_is_fastest=vectors and self.k_is_last,
             quads_along=along if whole else None,
-            packed=whole and self.operand.spec.dtype == "float16",
+            lines_on_quads=vectors and on_quads(lines),
+            packed=self.operand.spec.dtype == "float16",
         )
 
     def sizes(self, name: str) -> Sizes:
@@ -132,7 +134,7 @@ class Patches:
             port=self.operand.name,
             axes=len(self.slides),
             quads_along="lines" if whole else None,
-            packed=whole and self.operand.spec.dtype == "float16",
+            packed=self.operand.spec.dtype == "float16",
             padded=not vectors or any(slide.overhangs for slide in self.slides),
         )
 
