@@ -10,9 +10,6 @@ import numpy as np
 from workbench.core.plan import Binding, Pass, Plan, Source
 from workbench.core.spec import TensorSpec
 from workbench.drivers.templates import render
-from workbench.glsl.dead_code import without_dead_code
-from workbench.glsl.frontend.files import File
-from workbench.glsl.frontend.prepared import prepare
 from workbench.ops.base import Operator
 
 _READ_AS_TEXTURES = "The software driver that ran it fetched the same values through buffer textures."
@@ -43,6 +40,8 @@ class Listing:
         return tuple(self._source(number, step) for number, step in enumerate(self.passes, 1))
 
     def _source(self, number: int, step: Pass) -> str:
+        from workbench.glsl.dead_code import without_dead_code  # the parser is slow to import
+
         if isinstance(step.program, Source):
             return step.program.text
         # Only a software driver gains from reading through buffer textures, so an app gets plain storage blocks.
@@ -53,6 +52,9 @@ class Listing:
         return "\n".join([version, *header, "", code])
 
     def _header(self, number: int, step: Pass, text: str) -> list[str]:
+        from workbench.glsl.frontend.files import File
+        from workbench.glsl.frontend.prepared import prepare
+
         declared = prepare(File(text), origin="the built-in kernel").declarations
         uniforms = [
             f"  {declared.uniforms[name].name} {name} = {_uniform_value(value)}"

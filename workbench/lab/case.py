@@ -3,7 +3,7 @@
 import math as mathematics
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from workbench.core.errors import ArgumentError
 from workbench.core.hashing import hash_arrays, hash_text
 from workbench.core.limits import require_memory
 from workbench.core.spec import Arrays, Shape, Specs, TensorSpec, as_numbers, cast, format_shapes
-from workbench.glsl.shader import Shader
 from workbench.ops.base import Operator
 from workbench.ops.kernels.options import Schedule
+
+if TYPE_CHECKING:
+    from workbench.glsl.shader import Shader
 
 BUILT_IN = "built-in"
 _COPIES = 6  # of the inputs and outputs: uncast, stored, on the device, two runs, and a comparison
@@ -48,7 +50,7 @@ class Case:
     input: str  # a pattern, or the name of `given`
     seed: int = 0
     given: Given | None = None
-    shader: Shader | None = None
+    shader: "Shader | None" = None
     schedule: Schedule = field(default_factory=Schedule)
 
     def __post_init__(self) -> None:

@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from workbench.core.spec import (
 )
 from workbench.drivers import discovery
 from workbench.drivers.runner import run_once
-from workbench.glsl.shader import Shader
 from workbench.judging.verdict import judge_outputs
 from workbench.lab.case import Case, Given
 from workbench.lab.evaluation import evaluate
@@ -32,6 +31,9 @@ from workbench.lab.result import Result
 from workbench.lab.tuned import ScheduleChoice, resolve_schedule
 from workbench.ops.base import Operator
 from workbench.ops.catalogue import parse_operator
+
+if TYPE_CHECKING:  # a check of a built-in kernel does not wait for the GLSL parser to load
+    from workbench.glsl.shader import Shader
 
 ARRAY_NAME = "array"  # the `input` column for arrays that came without a name
 _COPIED_BYTES = 8 * 2**20
@@ -46,15 +48,18 @@ def parse_seed(seed: Any) -> int:
     raise ArgumentError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
 
 
-def shader_for(op: Operator, shader: Any) -> Shader | None:
+def shader_for(op: Operator, shader: Any) -> "Shader | None":
     """The shader that was asked for, or else the one that a user's operator carries."""
-    if shader is not None and not isinstance(shader, Shader):
+    if shader is None:
+        return cast("Shader | None", op.shader)
+    from workbench.glsl.shader import Shader
+
+    if not isinstance(shader, Shader):
         raise ArgumentError(f"shader must be a wb.Shader, as in wb.Shader('kernel.comp', ...), not {shader!r}.")
-    chosen: Shader | None = shader or op.shader
-    return chosen
+    return shader
 
 
-def math_for(math: str | None, shader: Shader | None) -> str:
+def math_for(math: str | None, shader: "Shader | None") -> str:
     """The mode that was asked for, or else what the shader declares, or else the default."""
     if math is not None:
         return parse_math(math)
@@ -104,7 +109,7 @@ def make_case(
     op: Operator | str,
     *inputs: Any,
     math: str | None = None,
-    shader: Shader | None = None,
+    shader: "Shader | None" = None,
     dtype: Any = None,
     shape: Any = None,
     input: str | None = None,
@@ -133,7 +138,7 @@ def check(
     op: Operator | str,
     *inputs: np.ndarray,
     math: str | None = None,
-    shader: Shader | None = None,
+    shader: "Shader | None" = None,
     dtype: str | None = None,
     shape: ShapesLike | None = None,
     input: str | None = None,

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.outcome import Outcome, Timing
@@ -12,12 +12,13 @@ from workbench.drivers.description import Description
 from workbench.drivers.device import Device
 from workbench.drivers.runner import run_guarded
 from workbench.glsl.listing import Listing
-from workbench.glsl.shader_plan import ShaderPlan
-from workbench.glsl.shader_run import ShaderRun
 from workbench.judging.verdict import judge_outputs
 from workbench.lab.case import Case
 from workbench.lab.planning import built_in_plan, copy_plan, options_for, shader_hash
 from workbench.lab.result import Result
+
+if TYPE_CHECKING:
+    from workbench.glsl.shader_plan import ShaderPlan
 
 _copy_timings: dict[tuple[Description, int], Timing] = {}  # by the bytes moved
 
@@ -72,9 +73,13 @@ def evaluate(case: Case, device: Device, timed: bool = True) -> Result:
         columns |= {"moved_bytes": case.moved_bytes, "dispatches": len(plan.passes)}
         run = partial(_run, device, inputs=inputs, moved_bytes=case.moved_bytes, timed=timed)
         judge = partial(judge_outputs, case.op, inputs, foreign=bool(case.shader), uncast=uncast)
-        if isinstance(plan, ShaderPlan):
-            judge = partial(judge, output_step=plan.output_step, filtered=plan.filters_first_input)
-        shader_run = ShaderRun(device, plan, inputs, case.math) if isinstance(plan, ShaderPlan) else None
+        shader_run = None
+        if case.shader:
+            from workbench.glsl.shader_run import ShaderRun  # slow to import, and built-in kernels do without
+
+            own = cast("ShaderPlan", plan)
+            judge = partial(judge, output_step=own.output_step, filtered=own.filters_first_input)
+            shader_run = ShaderRun(device, own, inputs, case.math)
         outcome = shader_run.outcome(run) if shader_run else run(plan)
         columns |= _timing_columns(outcome, case.moved_bytes)
         judgement = judge(outcome.outputs, case.math, faults=outcome.faults)

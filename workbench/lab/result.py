@@ -13,7 +13,6 @@ from workbench.core.spec import Arrays, one_or_tuple
 from workbench.glsl.listing import Listing
 from workbench.judging.assessment import Assessment, Elements
 from workbench.lab.case import Case
-from workbench.lab.reproducer import Run, write_reproducer
 from workbench.ops.naming import variant_name
 
 if TYPE_CHECKING:
@@ -65,6 +64,8 @@ class Result(Record):
 
     def save(self, folder: str | Path) -> Path:
         """Write a reproducer: the GLSL, the arrays, the driver's details and a pytest file."""
+        from workbench.lab.reproducer import Run, write_reproducer  # slow to import
+
         if not self.inputs:
             raise ArgumentError(f"This case has no inputs to save: {self.reason}")
         self.require_unchanged()

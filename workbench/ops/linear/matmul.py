@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from workbench.core import patterns
-from workbench.core.blocks import Block, Place, gather, take
+from workbench.core.blocks import Block, Place, as_float64, gather, take
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.ops.errors import ErrorModel
@@ -99,7 +99,7 @@ class _MatrixProduct(SumOfProducts):
             a = take(a.mT if layout.transpose_a else a, (*batch, own[0], every))
         if b.ndim > 1:
             b = take(b.mT if layout.transpose_b else b, (*batch, every, own[-1]))
-        return tuple(part.astype(np.float64) for part in (a, b, *(take(c, block) for c in inputs[2:])))
+        return tuple(as_float64(part) for part in (a, b, *(take(c, block) for c in inputs[2:])))
 
     def separate_sums(self, operands: Arrays, shape: Shape, place: Place) -> tuple[Arrays, Shape]:
         a, b, *bias = operands
