@@ -20,13 +20,18 @@ shared highp float parts[{{ parts }}u * GROUP_LINES], results[GROUP_LINES];
 {% if whole_quads %}
 uvec4 own_lines() { return uvec4(SLOT / {{ parts_in_lane }}u); }
 uvec4 own_parts() { return uvec4(LANE * {{ parts_in_lane }}u + SLOT % {{ parts_in_lane }}u); }
+{% elif columns.stagger %}
+// Those that are staggered past the first column wrap round to the last slot's, which are not used.
+uvec4 own_lines() {
+    uvec4 column = (elements_of(SLOT + SLOTS) - STAGGER) % GROUP_LINES;
+    return column % 4u * SLOTS + column / 4u;  // in this order, neighbouring slots use neighbouring banks
+}
+uvec4 own_parts() { return uvec4(LANE); }
 {% else %}
 // In every SPAN columns, those that lie PERIOD apart belong to one line.
-// Those that are staggered past the first column wrap round to the last slot's, which are not used.
 const uint SPAN = {{ columns.joined * columns.period }}u, PERIOD = {{ columns.period }}u;
-uvec4 own_columns() { return {{ "(elements_of(SLOT + SLOTS) - STAGGER) % (4u * SLOTS)" if columns.stagger else "elements_of(SLOT)" }}; }
-uvec4 own_lines() { return own_columns() / SPAN * PERIOD + own_columns() % PERIOD; }
-uvec4 own_parts() { return LANE * {{ parts_in_lane }}u + own_columns() % SPAN / PERIOD; }
+uvec4 own_lines() { return elements_of(SLOT) / SPAN * PERIOD + elements_of(SLOT) % PERIOD; }
+uvec4 own_parts() { return LANE * {{ parts_in_lane }}u + elements_of(SLOT) % SPAN / PERIOD; }
 {% endif %}
 {# Joins the `count` parts of each line, a few at a time and pairwise, until one is left. #}
 {% macro fold(join, count) %}

@@ -79,9 +79,8 @@ void store_{{ name }}(uint quad, highp vec4 y, bvec4 wanted) {
 {% if not port.masked %}
     if (wanted.x) {{ quad }} = {{ "words" if packed else "y" }};
 {% else %}
-    if (all(wanted)) {
-        {{ quad }} = {{ "words" if packed else "y" }};
-    } else if (any(wanted)) {
+    if (all(wanted)) {{ quad }} = {{ "words" if packed else "y" }};
+    if (any(wanted) != all(wanted)) {  // not an `else`, into which the invocations that write nothing would branch off
 {% if packed %}
 {% for word, low, high in ("xxy", "yzw") %}
         if (wanted.{{ low }} && wanted.{{ high }}) {
