@@ -1,4 +1,4 @@
-"""Passes of the depthwise skeleton, which convolves each channel of an image with a small window of its own."""
+"""Passes that slide a small window over each channel of an image, a tile at a time: to convolve it, or to pool it."""
 
 from dataclasses import dataclass, replace
 
@@ -7,6 +7,7 @@ from workbench.core.spec import ceil_div
 from workbench.ops.kernels.depthwise_schedule import DepthwiseSchedule, for_channels_last, for_planes
 from workbench.ops.kernels.kernel import Access, Box, KernelBuilder
 from workbench.ops.kernels.stages import Operand, declarations, size_declarations
+from workbench.ops.kernels.totals import Total
 from workbench.ops.kernels.windows import Slide
 
 MOST_TAPS = 7  # along an axis; the window is unrolled, and its sum has no compensation
@@ -18,8 +19,10 @@ class Depthwise:
     """`x` holds images of `channels`, each `down.length` × `across.length`. Channels that are last fill whole quads."""
 
     x: Operand
-    weights: Operand
-    bias: Operand | None
+    weights: Operand | None = None
+    bias: Operand | None = None
+    total: Total | None = None  # in place of weights, for a pool whose channels come first
+    count_padding: bool = False
     down: Slide
     across: Slide
     channels: int
@@ -55,14 +58,16 @@ class Depthwise:
         sizes = {"height": down.length, "width": across.length, "out_height": down.count, "out_width": across.count}
         sizes |= {"channels": self.channels, "channel_quads": self.channels // 4}
         sizes |= {"tiles_down": schedule.down.tiles, "tiles_across": schedule.across.tiles}
-        parameters = {"first": some.start, "end": some.stop}
+        parameters = {"first": some.start, "end": some.stop, **(self.total.uniforms if self.total else {})}
         loops = {"tile_rows": schedule.down.outputs, "window_rows": down.size, "window_columns": across.size}
         careful_f32 = options.math == "careful" and kernel.stores_f32
         defines = vars(schedule) | {
             "port": self.x.name,
-            "weights": self.weights.name,
-            "packed_weights": self.weights.spec.dtype == "float16",
+            "weights": self.weights and self.weights.name,
+            "packed_weights": self.weights and self.weights.spec.dtype == "float16",
             "bias": self.bias and self.bias.name,
+            "total": self.total,
+            "counted_padding": (down.after, across.after) if self.count_padding else None,
             "channels_last": self.channels_last,
             "guards_overflow": careful_f32,
             "sums_by_row": careful_f32 and down.size * across.size > _PLAIN_TERMS,
@@ -72,4 +77,6 @@ class Depthwise:
         strips = len(some) * schedule.down.tiles
         jobs = strips * schedule.across.tiles * (self.channels // 4 if self.channels_last else 1)
         groups = ceil_div(strips, schedule.strips) if schedule.strips else ceil_div(jobs, schedule.local_size)
-        return kernel.dispatch("depthwise", accesses, groups, defines, parameters | loops)
+        return kernel.dispatch(
+            "pool_planes" if self.total else "depthwise", accesses, groups, defines, parameters | loops
+        )

@@ -16,6 +16,7 @@ from workbench.ops.base import Operator
 from workbench.ops.errors import ErrorModel
 from workbench.ops.faults.pool import pool_faults
 from workbench.ops.kernels.any_axes import lower_total
+from workbench.ops.kernels.depthwise import MOST_TAPS, Depthwise
 from workbench.ops.kernels.gather import Gather, axes_of, window_steps
 from workbench.ops.kernels.gather_schedule import MOST_STEPS
 from workbench.ops.kernels.pipeline import Pipeline
@@ -150,11 +151,36 @@ class Pool(OverImages):
         terms = Terms(value.low, value.high, magnitude.high)
         return [stack.arithmetic.accumulated(terms, cells.low, _MEAN_ULPS, weight=1 / cells.low)]
 
+    def _suits_tiles(self, pipeline: Pipeline, geometry: Sequence[Slide]) -> bool:
+        """Whether windows overlap on rows that are not whole quads, of which a gather reads every cell many times."""
+        options, across = pipeline.options, geometry[-1]
+        if self.channels_last or len(geometry) != 2 or options.target == "software" or options.rounds_each_step:
+            return False
+        small = all(s.stride < s.size <= MOST_TAPS and s.dilation == 1 and s.length for s in geometry)
+        cells = max(math.prod(s.length for s in geometry), math.prod(s.count for s in geometry))
+        return small and 8 * cells <= options.limits.max_block_bytes and bool(across.length % 4 or across.count % 4)
+
+    def _lower_in_tiles(self, pipeline: Pipeline, down: Slide, across: Slide) -> None:
+        additions = down.size + across.size - 2
+        tiles = Depthwise(
+            x=pipeline.stored(),
+            total=_TOTALS[self.mode].kept_accurate(pipeline.options.math, pipeline.stores_f32, additions),
+            count_padding=self.count_padding,
+            down=down,
+            across=across,
+            channels=pipeline.shape[1],
+            channels_last=False,
+        )
+        pipeline.produce((*pipeline.shape[:2], down.count, across.count), tiles.passes, reads=1)
+
     def lower(self, pipeline: Pipeline, operands: Sequence[Operand], side_outputs: Sequence[Operand]) -> None:
         geometry, total = self._slides(pipeline.shape), _TOTALS[self.mode]
         first = 1 if self.channels_last else 2
         if _is_global(geometry):
             lower_total(pipeline, range(first, first + len(geometry)), total, self.output_shapes(pipeline.shape)[0])
+            return
+        if self._suits_tiles(pipeline, geometry):
+            self._lower_in_tiles(pipeline, *geometry)
             return
         moving = {
             a: slide
