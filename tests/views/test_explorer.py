@@ -177,6 +177,8 @@ def test_arrays_come_from_arguments_and_from_files():
     assert settled(explorer).result.input_hash == ""
     form.loader.box.value = "missing.npy"
     assert "Cannot read missing.npy" in form.loader.message.widget.value
+    form.loader.box.value = "x.T[0]"
+    assert "For an expression, assign it first" in form.loader.message.widget.value
 
 
 def test_a_sweep_is_counted_stored_and_repeated_by_its_call():

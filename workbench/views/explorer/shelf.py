@@ -171,8 +171,8 @@ class Shelf:
                 return {str(key): (Given.of(held[key]), f"{text}[{key!r}]") for key in held}
             return {text: (Given.of(held), text)}
         path = Path(text).expanduser()
-        if text.isidentifier() and not path.exists():
-            raise ArgumentError(f"There is no variable or file named {text!r}.")
+        if path.suffix.lower() not in (".npy", ".npz") and not path.exists():
+            raise ArgumentError(f"There is no variable or file named {text!r}. For an expression, assign it first.")
         arrays, call = load_arrays(path), f"np.load({str(path)!r})"
         zipped = path.suffix.lower() == ".npz" or list(arrays) != [path.stem]
         return {name: (Given.of(x), f"{call}[{name!r}]" if zipped else call) for name, x in arrays.items()}
