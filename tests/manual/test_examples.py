@@ -1,12 +1,19 @@
-"""Every Python example of the manual runs, and every link leads somewhere."""
+"""Every Python example of the manual runs, its commands and sweep files are valid, and every link leads somewhere."""
 
 import inspect
 import re
 import runpy
+import shlex
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
+from own_shaders import RELU
+
+from workbench.cli import app
+from workbench.cli.sweep_file import read_sweep_file
+from workbench.studies.sweeps.grid import Grid
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
@@ -36,6 +43,30 @@ def test_the_examples_run(name, request):
         prepare(*map(request.getfixturevalue, inspect.signature(prepare).parameters))
     for example in examples(PAGES[name]):
         exec(compile(example, str(PAGES[name]), "exec"), names)
+
+
+def blocks(*languages):
+    found = (block for page in PAGES.values() for block in FENCE.finditer(page.read_text("utf-8")))
+    return [block[3] for block in found if block[2] in languages]
+
+
+def test_the_commands_have_flags_that_exist():
+    lines = "".join(blocks("sh", "console", "")).replace("\\\n", "")
+    commands = re.findall(r"^(?:\$ |\w+=\S+ )?workbench (.*)", lines, re.MULTILINE)
+    assert commands
+    for command in commands:
+        app.parse_args(shlex.split(command, comments=True), exit_on_error=False)
+
+
+@pytest.mark.parametrize("text", blocks("toml"), ids=lambda text: text.partition("\n")[0])
+def test_the_sweep_files_give_cases(text):
+    square = np.ones((4, 4), np.float32)
+    np.save("x.npy", square)
+    np.savez("weights.npz", query=square)
+    for name in re.findall(r"\w+\.comp", text):
+        Path(name).write_text(RELU)
+    Path("sweep.toml").write_text(text)
+    assert len(Grid.of(**read_sweep_file(Path("sweep.toml")))) > 0
 
 
 def prose(page):
