@@ -19,7 +19,7 @@ void locate(uint group) {
     uint into_sector = ((begin + LANE * inner) >> 2) % {{ columns.sector }}u;
     active_lines = both(active_lines, bvec4(SLOT - {{ 1 if columns.stagger else 0 }}u - into_sector < OWN_SLOTS));
 {% elif columns.halo %}
-    // In place, no two groups may use the same column. The last slot only completes those of the slot before it.
+    // No two groups use the same column, as working in place needs. The last slot only completes the one before it.
     active_lines = both(active_lines, lessThan(elements_of(SLOT) - STAGGER, uvec4(4u * OWN_SLOTS)));
 {% endif %}
 {% if unaligned %}

@@ -31,7 +31,7 @@ LAYOUTS = {
     "odd groups of columns": ("group_norm(groups=3,channels_last=True)", (2, 5, 7, 9), "float32", "desktop", {}),
     "long columns": ("log_softmax(axis=1)", (2, 301, 6), "float32", "desktop", {}),
     "pool of odd rows": ("pool(mode='average',size=3,padding=1)", (2, 9, 9, 7), "float32", "desktop", {}),
-    "pool to odd rows": ("pool(size=3,stride=2,ceil_mode=True)", (1, 3, 10, 12), "float16", "mobile", {}),
+    "strided pool of odd rows": ("pool(size=3,stride=2,ceil_mode=True)", (1, 3, 10, 14), "float16", "mobile", {}),
     "totals of odd columns": ("reduce(mode='mean',axes=(1,))", (3, 50, 21), "float32", "desktop", {}),
     "totals of long columns": ("pool(mode='max',channels_last=True)", (2, 30, 30, 8), "float16", "mobile", {}),
     "odd columns, split": ("softmax(axis=0)+dropout", (301, 5), "float16", "mobile", {"held": 2}),

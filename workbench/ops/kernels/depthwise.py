@@ -34,7 +34,7 @@ class Depthwise:
         if self.channels_last:
             schedule, depth = for_channels_last(kernel, down, across, self.channels // 4), self.channels
         else:
-            schedule, depth = for_planes(kernel, down, across), 1
+            schedule, depth = for_planes(kernel, down, across, weighted=bool(self.weights)), 1
         inputs, outputs = depth * down.length * across.length, depth * down.count * across.count
 
         def schedule_for(box: Box) -> DepthwiseSchedule:

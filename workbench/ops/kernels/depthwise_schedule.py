@@ -68,10 +68,11 @@ def _even_tiles(slide: Slide, most: int) -> TileAxis:
     return TileAxis.of(slide, ceil_div(slide.count, ceil_div(slide.count, most)))
 
 
-def _via_shared(kernel: KernelBuilder, down: Slide, across: Slide) -> DepthwiseSchedule | None:
+def _via_shared(kernel: KernelBuilder, down: Slide, across: Slide, weighted: bool) -> DepthwiseSchedule | None:
     """None where even one strip does not fit a group."""
     options = kernel.options
-    rows, columns = _even_tiles(down, options.schedule.held or (7 if down.stride == 1 else 4)), _even_tiles(across, 4)
+    most_rows = 7 if down.stride == 1 else 4 if weighted else 1  # strided windows share few lines, but share weights
+    rows, columns = _even_tiles(down, options.schedule.held or most_rows), _even_tiles(across, 4)
     # A GPU has little shared memory, and small groups wait least at their barriers.
     narrow = columns.tiles <= (2 if down.stride == 1 else 8)
     local_size = options.local_size(32 if narrow else 64 if columns.tiles <= 32 else 128)
@@ -107,12 +108,12 @@ def _via_shared(kernel: KernelBuilder, down: Slide, across: Slide) -> DepthwiseS
     return None
 
 
-def for_planes(kernel: KernelBuilder, down: Slide, across: Slide) -> DepthwiseSchedule:
+def for_planes(kernel: KernelBuilder, down: Slide, across: Slide, weighted: bool) -> DepthwiseSchedule:
     options, asked = kernel.options, kernel.options.schedule
     software = options.target == "software"
     reads_quads = across.length % 4 == 0 and not software  # which pays for each element that it loads
     wants_shared = not (reads_quads or software) if asked.via_shared is None else asked.via_shared
-    if wants_shared and options.shares_scalars and (shared := _via_shared(kernel, down, across)):
+    if wants_shared and options.shares_scalars and (shared := _via_shared(kernel, down, across, weighted)):
         return shared
     # Only neighbouring windows share lines. Tall tiles pay in F16, where instructions count for more than bytes.
     rows = 2 if down.stride > 1 or down.dilation > 1 else 4 if kernel.stores_f32 and not software else 7

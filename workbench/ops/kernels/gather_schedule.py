@@ -15,7 +15,6 @@ Rule = Slide | Ramp
 MOST_STEPS = 50_000  # loop iterations for one invocation; llvmpipe stops it silently after 65,535
 _SOFTWARE_ROUNDS = 64  # a software driver pays for each invocation that it starts, so each does more
 _TILE_JOBS = 128  # of a transpose: quads along the output's rows, times stacks along the input's
-_LONG_ROW = 24  # whose two partial quads waste little
 _MOST_STACKED_STEPS = 42  # of a 5 × 5 window; a stack of larger ones would not fit in registers
 _MOST_STACKED_TAPS = 9
 _LIGHT_STEPS = 12  # of a 2 × 2 window; a larger one keeps enough loads in flight by itself
@@ -103,9 +102,7 @@ def choose_schedule(
         held = min(held, len(box[stack]))
 
     cut = max((a for a in range(rank) if len(box[a]) < axes[a].count), default=0)
-    # A quad that stays within one row works out its other coordinates only once.
-    by_rows = overlaps and not whole_rows and axes[-1].count >= _LONG_ROW
-    outer = rank - 1 if tiled or by_rows else max(cut, 0 if stack is None else stack + 1)
+    outer = rank - 1 if tiled else max(cut, 0 if stack is None else stack + 1)
     run_first, run_length = box[outer].start * pitches[outer], len(box[outer]) * pitches[outer]
     shifted = any(number % 4 for number in (run_first, *pitches[:outer]))
     # Small software cases all take the general program.

@@ -67,14 +67,14 @@ class _Level:
         places = self.tile_length if strided else ceil_div(self.tile_length + 4 - math.gcd(self._length, 4), 4)
         held = options.schedule.held or (1 if software else 4 if self.kernel.stores_f32 or strided else 8)
         if strided:
-            most_lanes = 16 if places > 128 or 8 * jobs < _BUSY_INVOCATIONS else 8
+            most_lanes = 4 if 64 < places <= 256 and 8 * jobs >= _BUSY_INVOCATIONS else 16
         else:
             most_lanes = 32 if 32 * jobs >= _BUSY_INVOCATIONS else 128
         lanes = options.schedule.lanes or (
             1 if software else min(most_lanes, next_power_of_two(ceil_div(places, held)))
         )
         wide = strided and lanes > 8 and options.target == "desktop"
-        local_size = options.local_size(16 if software else 512 if wide else 128)
+        local_size = options.local_size(16 if software else 128 if not wide else 256 if places <= 64 else 512)
         lanes = usable_lanes(options, local_size, max(1, lanes), strided)
         staggers = strided and 1 < lanes < local_size and lanes * self.inner % 4 == 0
         held = min(held, ceil_div(places, lanes))

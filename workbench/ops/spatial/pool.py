@@ -152,13 +152,14 @@ class Pool(OverImages):
         return [stack.arithmetic.accumulated(terms, cells.low, _MEAN_ULPS, weight=1 / cells.low)]
 
     def _suits_tiles(self, pipeline: Pipeline, geometry: Sequence[Slide]) -> bool:
-        """Whether windows overlap on rows that are not whole quads, of which a gather reads every cell many times."""
+        """Whether small windows overlap on rows that are not whole quads, which a gather reads slowly."""
         options, across = pipeline.options, geometry[-1]
         if self.channels_last or len(geometry) != 2 or options.target == "software" or options.rounds_each_step:
             return False
         small = all(s.stride < s.size <= MOST_TAPS and s.dilation == 1 and s.length for s in geometry)
         cells = max(math.prod(s.length for s in geometry), math.prod(s.count for s in geometry))
-        return small and 8 * cells <= options.limits.max_block_bytes and bool(across.length % 4 or across.count % 4)
+        odd_rows = across.length % 4 != 0 or (across.stride == 1 and across.count % 4 != 0)
+        return small and odd_rows and 8 * cells <= options.limits.max_block_bytes
 
     def _lower_in_tiles(self, pipeline: Pipeline, down: Slide, across: Slide) -> None:
         additions = down.size + across.size - 2

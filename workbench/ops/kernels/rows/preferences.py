@@ -40,6 +40,11 @@ def longest_tile(options: Options, inner: int) -> int:
     return max(1, options.limits.max_block_bytes // (16 * inner))
 
 
+def owned_quads(kernel: KernelBuilder, inner: int) -> int:
+    """The quads that only one group should write: a sector or, where that takes too wide an overlap, part of one."""
+    return min(2, kernel.sector_quads) if inner % 4 else kernel.sector_quads
+
+
 def _largest_group(options: Options) -> int:
     return min(1 << (options.most_invocations.bit_length() - 1), 128 if options.target == "mobile" else 1024)
 
@@ -95,18 +100,21 @@ def _for_columns(kernel: KernelBuilder, rows: RowReduction) -> Preference:
     most, sector = _largest_group(kernel.options), 4 * kernel.sector_quads
     # A group reads at least 64 bytes of each row, and more where some of its slots only overlap with its neighbours.
     fewest_slots = kernel.sector_quads * (4 if inner % sector else 2)
-    usual_slots = max(8, fewest_slots * (2 if inner % 4 else 1))
     unit = math.lcm(rows.width, 4 if inner % sector else sector) // 4  # slots that hold whole lines and sectors
-    fewest_slots, usual_slots = (ceil_div(slots, unit) * unit for slots in (fewest_slots, usual_slots))
-    # With a multiple of so many lanes, each lane's places start alike in a quad or, in long columns, in a sector.
-    alignment = 1 if length <= 2 else 4 if length <= 64 else sector
+    fewest_slots, slots = (ceil_div(n, unit) * unit for n in (fewest_slots, max(fewest_slots, 16 if inner % 4 else 8)))
+    # With a multiple of `step` lanes, each lane's places start alike in a quad or, in long columns, in a sector.
+    alignment = 1 if length <= 2 else 4 if length <= 64 else 4 * owned_quads(kernel, inner)
     step = alignment // math.gcd(inner, alignment)
+    # Each lane holds more where it has more to do besides: a third reduction, or masks.
+    held = 7 if rows.functor.needs_mean else 6 if inner % 4 else 5
+    lanes = max(1, round(length / (held * step))) * step
 
-    held = 7 if rows.functor.needs_mean else 5  # a further reduction is spread over more places
-    lanes, slots = max(1, round(length / (held * step))) * step, usual_slots
-    if lanes * slots > most // 2:  # two groups should run at once, so that one loads while the other works
-        lanes = ceil_div(length, MOST_HELD * step) * step
-        slots = max(fewest_slots, min(slots, most // 2 // lanes // unit * unit))
+    half = most // 2  # two groups should run at once, so that one loads while the other works
+    if lanes * slots > half:
+        fewest_lanes = ceil_div(length, MOST_HELD * step) * step
+        if fewest_lanes * slots > half or inner % sector == 0:
+            slots = fewest_slots
+        lanes = max(fewest_lanes, min(half // slots, ceil_div(length, 4)) // step * step)
     slots = min(slots, most // lanes // unit * unit)
     if slots < min(8, fewest_slots):
         local_size = min(most, 256)

@@ -12,6 +12,7 @@ from workbench.ops.kernels.rows.preferences import (
     MOST_STEPS,
     Preference,
     longest_tile,
+    owned_quads,
     places_in,
     preference_for,
 )
@@ -120,11 +121,11 @@ def _through_shared(kernel: KernelBuilder, local_size: int, lanes: int, length: 
 
 
 def _overlapping(kernel: KernelBuilder, inner: int, slots: int, lanes: int) -> Columns:
-    """Groups overlap, so that no two write to one sector, as far as that leaves each most of its slots."""
+    """A desktop GPU's groups overlap, so that no two write to one sector, if that leaves each half of its slots."""
     stagger = inner % 4 if lanes > 1 else 0
-    if kernel.options.in_place:
+    if kernel.options.in_place or kernel.options.target != "desktop":
         return Columns(stagger=stagger, sector=0)
-    sector = math.gcd(kernel.sector_quads * 4, lanes * inner) // 4
+    sector = math.gcd(4 * owned_quads(kernel, inner), lanes * inner) // 4
     if lanes == 1 or inner % (4 * sector) == 0 or 4 * slots % inner == 0:
         sector = 1
     choices = (Columns(stagger=stagger, sector=quads) for quads in (sector, 1))
