@@ -43,7 +43,12 @@ def test_help_lists_the_choices(function):
 
 @pytest.mark.parametrize(
     ("name", "call"),
-    [("ReLU", "wb.Activation(name='relu')"), ("softmax", "wb.Softmax()"), ("MaxPool2d", "wb.Pool(size=3)")],
+    [
+        ("ReLU", "wb.Activation(name='relu')"),
+        ("softmax", "wb.Softmax()"),
+        ("Conv2d", "wb.Convolution()"),
+        ("MaxPool2d", "wb.Pool(size=3)"),
+    ],
 )
 def test_a_name_from_another_library_suggests_the_call(name, call):
     with pytest.raises(AttributeError) as caught:

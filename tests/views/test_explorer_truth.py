@@ -213,3 +213,24 @@ def test_overflow_is_in_the_headline_and_reasons_are_whole():
     view = explore(table.assign(verdict="permitted", reason="Long. " * 99 + "The cause.")).sweep_view
     assert "A permitted case is" in text_of(view.headline)
     assert "The cause." in text_of(view.rows.lines[0])
+
+
+def test_an_unfused_chain_stays_unfused_in_both_views():
+    chain = wb.unfused("relu", "abs")
+    explorer = explore(chain, shape=(2, 8), dtype="f32")
+    assert explorer.result.case.op == chain
+    assert explorer.sweep_view.form.axes().ops == [chain]
+    explorer.case_view.form.chain.unfused.value = False
+    assert settled(explorer).result.case.op == wb.fuse(chain)
+
+
+def test_a_judged_output_is_pinned_and_not_replaced_by_our_own():
+    x = np.ones(3, np.float32)
+    view = explore(wb.judge("relu", x, output=-x)).case_view
+    assert ("✗ wrong" in view.pinned_card.value, "✓ accurate" in view.card.value) == (True, True)
+    assert "shader external → built-in" in text_of(view.comparison)
+
+
+def test_an_empty_table_says_so():
+    view = explore(wb.table([])).sweep_view
+    assert (view.outcome.layout.display, text_of(view.headline).strip()) == (None, "There are no results.")

@@ -135,6 +135,7 @@ def test_a_stage_is_repeated_in_the_dtype_of_its_row():
 def test_every_operator_is_written_as_it_reads_back():
     for op in [*wb.operators().values(), wb.Activation("leaky_relu", a=0.3), wb.Dropout(0.1, seed=2**63)]:
         assert eval(operator_source(op), {"wb": wb}) == op
+    assert operator_source(wb.unfused("gelu", "softmax")).startswith("wb.unfused(")
 
 
 def test_hostile_text_stays_a_literal_in_a_call():

@@ -6,6 +6,7 @@ import importlib
 import json
 import pkgutil
 import re
+import reprlib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache
@@ -33,6 +34,16 @@ def unfused(*ops: Operator | str) -> Operator:
 
 
 _CHAINS = {"fused": fuse, "unfused": unfused}
+_NAMES_ELSEWHERE = {  # in PyTorch, Keras and ONNX
+    "avgpool": "average_pool",
+    "batchnorm": "batch_normalization",
+    "concat": "concatenate",
+    "conv": "convolution",
+    "convtranspose": "transposed_convolution",
+    "dense": "fully_connected",
+    "linear": "fully_connected",
+    "mul": "multiply",
+}
 
 
 @cache
@@ -111,13 +122,13 @@ def parse_operator(value: Any) -> Operator:
         if "kind" not in value:
             raise ArgumentError(f"The operator {dict(value)} needs a key 'kind', such as 'softmax'.")
         return _build(str(value["kind"]), {key: item for key, item in value.items() if key != "kind"})
-    raise ArgumentError(f"Expected an operator such as wb.Softmax(), got {value!r}.")
+    raise ArgumentError(f"Expected an operator such as wb.Softmax(), got {reprlib.repr(value)}.")
 
 
 def suggested_call(name: str) -> str | None:
     """How to make the operator that a name such as `ReLU` or `max_pool` means, if there is one."""
     labels = [*ALIASES, *(label for label in operators() if "+" not in label)]
-    spellings = {label.replace("_", ""): label for label in labels}
+    spellings = {label.replace("_", ""): label for label in labels} | _NAMES_ELSEWHERE
     close = get_close_matches(re.sub(r"_|[123]d$", "", name.lower()), spellings, n=1, cutoff=0.8)
     if not close:
         return None

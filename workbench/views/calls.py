@@ -18,6 +18,7 @@ from workbench.ops.catalogue import operators, parse_operator
 from workbench.ops.custom import Custom
 from workbench.ops.elementwise.activation import Activation
 from workbench.ops.fused import Fused
+from workbench.ops.unfused import Unfused
 
 
 def _literal(value: Any) -> str:
@@ -32,7 +33,7 @@ def _call(function: str, *positional: str, **keywords: Any) -> str:
 def operator_source(op: Operator) -> str:
     """An expression for `op` that names only the parameters which differ from their defaults."""
     if isinstance(op, Fused):
-        return _call("fuse", *map(operator_source, op.stages))
+        return _call("unfused" if isinstance(op, Unfused) else "fuse", *map(operator_source, op.stages))
     if isinstance(op, Custom) or type(op) not in map(type, operators().values()):  # wb has no name for its class
         return _call("parse_operator", _literal(op.params))
     if isinstance(op, Activation):

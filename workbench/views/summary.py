@@ -83,7 +83,7 @@ def _only_extreme_inputs(failed: pd.DataFrame, tried: pd.DataFrame) -> list[str]
 def scope(table: pd.DataFrame, unlisted: int = 0) -> list[str]:
     """Sentences on what is missing, what the failures have in common, and how the `careful` kernels did."""
     failed, tried, sentences = failures(table), table[has_result(table)], []
-    if missing := len(table) - len(tried) + unlisted:
+    if missing := len(table) - len(tried):
         sentences.append(f"The run is not complete: there is no result for {counted(missing, 'case')}.")
     if extreme := _only_extreme_inputs(failed, tried):
         sentences.append(f"Only extreme inputs fail ({', '.join(extreme)}), with infinities or the format's limits.")
@@ -96,7 +96,7 @@ def scope(table: pd.DataFrame, unlisted: int = 0) -> list[str]:
         sentences.append(f"Every failure is {', '.join(shared)}.")
     if disputed := sum(case.verdicts_differ for case in shared_cases(table)):
         sentences.append(f"The devices differ in their verdict on {counted(disputed, 'case')}.")
-    if (overflowing := overflows(table).sum()) and (missing or len(failed)):  # or else the headline says it
+    if (overflowing := overflows(table).sum()) and (missing or unlisted or len(failed)):  # or else the headline says it
         sentences.append(f"F16 overflows in {overflowing:,} of the cases that pass.")
     careful = table[table["math"] == "careful"]
     only_others_stray = (careful["verdict"] == "accurate").all() and not (table["verdict"] == "accurate").all()

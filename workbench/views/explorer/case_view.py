@@ -111,6 +111,10 @@ class CaseView:
         if self._asked:
             self._sweep_around(self._asked.case)
 
+    def start_pinned(self, result: Result) -> None:
+        self.pin.value = True
+        self.pinned = result
+
     def _pin_toggled(self) -> None:
         """Pins the result on show, or else the one that is being computed."""
         with self._lock:

@@ -6,9 +6,10 @@ from typing import Any
 import ipywidgets as widgets
 
 from workbench.ops.base import Operator
-from workbench.ops.catalogue import fuse
+from workbench.ops.catalogue import fuse, unfused
 from workbench.ops.elementwise.activation import Activation
 from workbench.ops.fused import Fused
+from workbench.ops.unfused import Unfused
 from workbench.views.explorer.parameters import ParameterEditor
 from workbench.views.explorer.parts import Action, Signal, button, captioned, column, offer, row, styled, watched
 from workbench.views.explorer.shelf import Shelf
@@ -28,11 +29,14 @@ class ChainEditor:
         self._shelf, self._signal, self._switched = shelf, signal, switched
         self.stages: list[Stage] = []
         self.append = button("Fuse", signal.to(self._append), "Add an operator to the chain", icon="plus")
+        self.unfused = watched(widgets.Checkbox(False, indent=False, tooltip="A kernel for each stage"), signal)
+        self._unfused_field = captioned("unfused", self.unfused)
         self.widget = column()
 
     def load(self, op: Operator) -> None:
         self._shelf.add_operator(op)
         self.stages = [self._stage(stage) for stage in op.chain]
+        self.unfused.value = isinstance(op, Unfused)
         self._arrange()
 
     def operator(self) -> Operator:
@@ -43,7 +47,7 @@ class ChainEditor:
                 # A parameter can change the label, as log does for softmax.
                 if op.label in stage.menu.options:
                     stage.menu.value = op.label
-        return fuse(*ops)
+        return unfused(*ops) if self.unfused.value else fuse(*ops)
 
     def _stage(self, op: Operator) -> Stage:
         def pick() -> None:
@@ -76,6 +80,7 @@ class ChainEditor:
                 *stage.editor.widget.children,
                 *([stage.remove] if len(self.stages) > 1 else []),
                 *([self.append] if stage is self.stages[-1] else []),
+                *([self._unfused_field] if stage is self.stages[-1] and len(self.stages) > 1 else []),
             )
             for stage in self.stages
         ]

@@ -131,6 +131,8 @@ def explore(
         # The live view opens on the worst row, unless that needs an array or a shader which is not here.
         with suppress(ArgumentError, IndexError):
             case = shelf.case_of(explorer.sweep_view.rows.visible[0])
+    if isinstance(op, Result) and op.shader == "external":
+        explorer.case_view.start_pinned(op)  # it cannot be run again, so it stands beside the built-in kernel
     explorer.case_view.form.load(case, devices[0])
     explorer.tabs.selected_index = list(VIEWS).index(view or ("case" if table is None else "sweep"))
     # So that a notebook that is run from top to bottom, or exported, has the first answer in it.

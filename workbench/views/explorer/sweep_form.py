@@ -11,7 +11,8 @@ from workbench.core.limits import MAX_CASES
 from workbench.core.patterns import PATTERNS
 from workbench.core.spec import DTYPES, MATH_MODES, format_shapes, parse_shapes
 from workbench.ops.base import Operator
-from workbench.ops.catalogue import fuse
+from workbench.ops.catalogue import fuse, unfused
+from workbench.ops.unfused import Unfused
 from workbench.views.explorer.axes import Axes
 from workbench.views.explorer.loaders import ArrayLoader
 from workbench.views.explorer.parameters import ParameterEditor, combinations, require_ungrouped_digits
@@ -51,7 +52,8 @@ class Variants:
     def __init__(self, op: Operator, changed: Action) -> None:
         self.op = op
         self.editors = [ParameterEditor(stage, changed, several=True) for stage in op.chain]
-        names = [editor.op.label if not n else f"+ {editor.op.label}" for n, editor in enumerate(self.editors)]
+        first, *later = (stage.label for stage in op.chain)
+        names = [f"unfused {first}" if isinstance(op, Unfused) else first, *(f"+ {label}" for label in later)]
         lines = [
             widgets.HBox([styled(widgets.Label(name), "stage"), editor.widget])
             for name, editor in zip(names, self.editors, strict=True)
@@ -59,7 +61,8 @@ class Variants:
         self.widget = styled(column(*lines), "variants")
 
     def operators(self) -> list[Operator]:
-        return [fuse(*ops) for ops in combinations([editor.operators() for editor in self.editors], self.op.label)]
+        join = unfused if isinstance(self.op, Unfused) else fuse
+        return [join(*ops) for ops in combinations([editor.operators() for editor in self.editors], self.op.label)]
 
 
 class SweepForm:

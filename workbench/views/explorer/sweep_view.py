@@ -202,7 +202,7 @@ class SweepView:
             self.start.disabled, self.cancel.disabled = run.running, run.cancelled or not run.running
             for export in self.exports.buttons.values():
                 export.disabled = not run.rows
-            show(self.outcome, run.total)
+            show(self.outcome, run.total or run.browsed is not None)
 
     def _conclude(self) -> None:
         rows = tidy(self.run.finished_rows)
