@@ -105,6 +105,17 @@ def test_a_masked_logit_gets_nothing_however_rare_it_is():
     assert wb.judge("softmax", x, output=y, math="mixed").verdict == "wrong"
 
 
+@pytest.mark.parametrize(("op", "position", "odd"), [("l2_normalize", 0, 3000), ("multiply", 1, 1e-4)])
+@pytest.mark.parametrize(("dtype", "math"), [("float32", "highp"), ("float16", "highp"), ("float16", "mixed")])
+def test_a_small_result_of_an_ordinary_input_is_held_to_its_own_size(op, position, odd, dtype, math):
+    op = wb.parse_operator(op)
+    inputs, _ = make_case(op, shape="200x100", dtype=dtype).inputs()
+    inputs[0][77, 5], inputs[position][77, 5 if position else 9] = 1, odd
+    y = op.reference(*inputs).astype(dtype)
+    y[77, 5] *= 1.1
+    assert np.argwhere(wb.judge(op, *inputs, output=y, math=math).assessment.wrong).tolist() == [[77, 5]]
+
+
 @pytest.mark.parametrize(
     ("op", "shape"),
     [("add", "100x200"), ("matmul", "100x8; 8x200"), ("batch_normalization", "100x200"), ("reduce_sum", "20000x4")],

@@ -37,6 +37,11 @@ class Claim:
     def cuts_rows(self) -> bool:
         return bool(self._row_summary)
 
+    @property
+    def argument_decides(self) -> bool:
+        """Whether each element is a function of its pair's `argument` alone."""
+        return bool(self.errors.carried) or (self.errors.pointwise and len(self.inputs) == 1)
+
     def blocks(self) -> list[Block]:
         shape = self.output.shape
         return cut(shape) if self.cuts_rows else self.op.blocks(self.inputs, shape, self.uncut_axes)
@@ -108,7 +113,7 @@ class Claim:
             output=output,
             reference=reference,
             magnitude=None if magnitude is None else _broadcast(magnitude, output.shape),
-            argument=argument if argument.shape == output.shape else None,
+            argument=argument if argument is not None and argument.shape == output.shape else None,
             error_scale=error_scale,
             reference_s=reference_s,
         )

@@ -85,7 +85,7 @@ def _least_by_class(classes: Array, values: Array) -> Array:
 class Allowance:
     """The least error that a sample's elements are allowed, as an amount and as a share of their size."""
 
-    def __init__(self, sample: Measurement, allowed: Array) -> None:
+    def __init__(self, sample: Measurement, allowed: Array, argument_decides: bool) -> None:
         known = np.isfinite(allowed + sample.reference + sample.terms) & (sample.terms > 0)
         absolute = allowed[known]
         relative = absolute / sample.terms[known]
@@ -94,6 +94,8 @@ class Allowance:
         self.threshold = Threshold(share, amount=share * F32.largest, floor=sample.storage.tiny)
         classes = (_class_of(key[known]) for key in _keys(sample))
         self._tables = [(_least_by_class(each, absolute), _least_by_class(each, relative)) for each in classes]
+        if sample.argument is not None and not argument_decides:  # like arguments can then give results of any size
+            self._tables[1][0][:] = 0
 
     def exceeded(self, found: Measurement, error: Array, among: Array | bool = True) -> Array:
         """Those `among` the elements whose `error` it does not clear."""
@@ -116,9 +118,17 @@ class Screen:
         self.is_accurate = not (sample.gap > self.ruling.accurate).any()
         self._lock, self._learned = threading.RLock(), dict[str, Any]()
         self.is_wrong = bool(self.ruling.too_noisy or self.ruling.wrong.mean() > _FEW_WRONG)
-        # For the scan. Errors under it leave the verdict as the sample has it.
-        limit: _Limit = "accurate" if self.is_accurate else "without_drift"
-        self.threshold = self.surely_wrong if self.is_wrong else self._allowance(limit).threshold
+        # Where few elements are over the accurate ULPs, each gets its own limit. A chain can have many.
+        self._learns_accuracy = sample.max_ulp > claim.storage.accurate_ulps
+
+    @property
+    def threshold(self) -> Threshold:
+        """For the scan. Errors under it leave the verdict as the sample has it."""
+        if self.is_wrong:
+            return self.surely_wrong
+        if not self.is_accurate:
+            return self._allowance("without_drift").threshold
+        return self._allowance("accurate").threshold if self._learns_accuracy else Threshold(0.0, 0.0)
 
     def _once(self, name: str, learn: Callable[[], T]) -> T:
         """The first thread that needs something learns it."""
@@ -132,7 +142,7 @@ class Screen:
         ruling = self.ruling
         if self.is_accurate and limit != "accurate":
             ruling = self._once("bounds", lambda: rule(self._claim, self.sample, together=False, always=True))
-        return self._once(limit, lambda: Allowance(self.sample, getattr(ruling, limit)))
+        return self._once(limit, lambda: Allowance(self.sample, getattr(ruling, limit), self._claim.argument_decides))
 
     @property
     def surely_wrong(self) -> Threshold:
@@ -141,7 +151,7 @@ class Screen:
         return Threshold(*(float(np.max(each, where=np.isfinite(each), initial=0)) for each in (shares, allowed)))
 
     def maybe_inaccurate(self, found: Measurement) -> Array:
-        return self._allowance("accurate").exceeded(found, found.gap)
+        return self._allowance("accurate").exceeded(found, found.gap) if self._learns_accuracy else found.gap > 0
 
     def maybe_wrong(self, found: Measurement) -> Array:
         """If no drift of their rows explains the errors."""

@@ -105,14 +105,14 @@ class ChainErrors:
     def _cancels_before_the_end(self) -> bool:
         return self._last_mixing < len(self.stages) - 1 and has_magnitude(self.stages[self._last_mixing])
 
-    def _carried_terms(self, reference: Array, *operands: Array) -> tuple[Array, Array]:
+    def _carried_terms(self, reference: Array, *operands: Array) -> tuple[Array | None, Array]:
         """The terms of the last row, through the slope of each later stage, with those of that stage."""
         (mixing, own), *later = islice(steps(self.stages, operands), self._last_mixing, None)
         values, scale = [*(x for _, (x, *_) in later), reference], np.asarray(mixing.magnitude(*own))
         for (stage, (x, *others)), exact in zip(later, values[1:], strict=True):
             moved, magnitude = np.abs(stage.exact(x + _NUDGE * scale, *others) - exact), stage.magnitude(x, *others)
             scale = moved / _NUDGE + (np.abs(exact) if magnitude is None else magnitude)
-        return values[0], np.fmax(scale, F32.tiny)
+        return values[0] if all(len(own) == 1 for _, own in later) else None, np.fmax(scale, F32.tiny)
 
     def scale(self, *operands: Array) -> Array:
         """That of the last stage that mixes elements, or else of the first, carried through the stages after it."""

@@ -60,8 +60,8 @@ class ErrorModel:
     # (operands, shape, place): operands that give only those elements of a block, and the shape that these come in.
     gathered: Callable[[Arrays, Shape, Place], tuple[Arrays, Shape] | None] | None = None
     # (reference, *operands): where element-wise stages follow terms that can cancel, the value that enters those
-    # stages, and the size that each output's error is proportional to.
-    carried: Callable[..., tuple[Array, Array]] | None = None
+    # stages (None if they have further operands), and the size that each output's error is proportional to.
+    carried: Callable[..., tuple[Array | None, Array]] | None = None
     # The faults that its kernels are prone to, besides those that any operator can have.
     faults: FaultModels = no_faults
     # What a `wrong` verdict must add.
