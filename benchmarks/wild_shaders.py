@@ -19,6 +19,7 @@ import wild_recipes as recipes
 import workbench as wb
 from workbench.core.errors import WorkbenchError
 from workbench.drivers.runner import run_guarded
+from workbench.judging.verdict import judge_outputs
 from workbench.lab.checking import make_case
 from workbench.lab.evaluation import plan_of
 from workbench.lab.planning import copy_plan
@@ -38,9 +39,11 @@ class Kernel:
     dtypes: tuple[str, ...] = F32
     math: str | None = None  # by default, mediump for F16 and highp for F32
 
+    def math_for(self, dtype: str) -> str:
+        return self.math or ("mediump" if dtype == "float16" else "highp")
+
     def check(self, case: Any, dtype: str, pattern: str = "normal") -> wb.Result:
-        math = self.math or ("mediump" if dtype == "float16" else "highp")
-        given = {"dtype": dtype, "math": math, "shader": self.shader}
+        given = {"dtype": dtype, "math": self.math_for(dtype), "shader": self.shader}
         if isinstance(case, np.ndarray):
             return wb.check(self.op, case, **given)
         return wb.check(self.op, shape=case, input=pattern, **given)
@@ -131,30 +134,35 @@ def verdicts(kernel: Kernel, quick: bool) -> int:
     return unexpected
 
 
-def timed_us(op: Any, shape: tuple[int, ...], dtype: str, shader: wb.Shader | None) -> tuple[float, float]:
-    """The times of the kernel and of a copy of as many bytes. Judging so large a case would only add to the wait."""
-    case, device = make_case(op, shape=shape, dtype=dtype, shader=shader), wb.device()
-    plan = replace(plan_of(case, device), companions={})
-    outcome = run_guarded(device, plan, case.inputs()[0], baseline=copy_plan(device, case.moved_bytes))
+def timed(kernel: Kernel, shape: list[int], dtype: str, shader: wb.Shader | None) -> tuple[float, float]:
+    """The times of the kernel and of a copy of as many bytes. A wrong output has no time."""
+    math = kernel.math_for(dtype) if shader else "careful"
+    case, device = make_case(kernel.op, shape=shape, dtype=dtype, math=math, shader=shader), wb.device()
+    plan, (inputs, _) = replace(plan_of(case, device), companions={}), case.inputs()
+    outcome = run_guarded(device, plan, inputs, baseline=copy_plan(device, case.moved_bytes))
+    judged = judge_outputs(case.op, inputs, outcome.outputs, math, foreign=bool(shader)).columns
+    if judged["verdict"] not in (("accurate", "permitted") if shader else ("accurate",)):
+        raise WorkbenchError(f"{'their' if shader else 'our'} output is {judged['verdict']}: {judged['reason']}")
     return outcome.timing.time_us, outcome.baseline.time_us
 
 
-def times(kernel: Kernel) -> None:
+def times(kernel: Kernel) -> Iterator[bool]:
+    """For each dtype, whether ours is twice as fast or within 1.2 times the copy."""
     shape = list(kernel.timed)
     if wb.device().software and np.prod(shape) > 2**22:
         shape[np.argmax(shape)] //= 16
     for dtype in kernel.dtypes:
         try:
-            theirs, _ = timed_us(kernel.op, shape, dtype, kernel.shader)
+            (theirs, _), (ours, copy) = (timed(kernel, shape, dtype, shader) for shader in (kernel.shader, None))
         except WorkbenchError as error:
-            print(f"{kernel.name:28} {dtype} did not run: {str(error).splitlines()[0]}")
+            print(f"{kernel.name:28} {dtype} is not compared: {str(error).splitlines()[0]}")
             continue
-        ours, copy = timed_us(kernel.op, shape, dtype, None)
         print(
-            f"{kernel.name:28} {dtype} {'x'.join(map(str, shape)):>16} {theirs:11,.0f} {ours:10,.0f} {copy:10,.0f} "
+            f"{kernel.name:28} {dtype} {'x'.join(map(str, shape)):>16} {theirs:11,.1f} {ours:10,.1f} {copy:10,.1f} "
             f"{theirs / ours:9.2f} {ours / copy:8.2f}",
             flush=True,
         )
+        yield theirs >= 2 * ours or ours <= 1.2 * copy
 
 
 if __name__ == "__main__":
@@ -169,9 +177,8 @@ if __name__ == "__main__":
     print(wb.device())
     if arguments.time:
         print(f"{'':53} {'theirs, µs':>11} {'ours, µs':>10} {'copy, µs':>10} {'speed-up':>9} {'/ copy':>8}")
-        for kernel in kernels:
-            if kernel.timed:
-                times(kernel)
+        ahead = [met for kernel in kernels if kernel.timed for met in times(kernel)]
+        print(f"In {sum(ahead)} of {len(ahead)}, ours is twice as fast or within 1.2 times the copy.")
     else:
         unexpected = sum(verdicts(kernel, arguments.quick) for kernel in kernels)
         print(f"{unexpected} unexpected verdicts")

@@ -94,9 +94,7 @@ class Gather:
         )
         few_cells = isinstance(last.rule, Slide) and len(last.rule.reach(range(4))) <= _MOST_SHUFFLED
         whole_quads = schedule.defines["in_row"] and last.stride == 1 and last.length % 4 == 0
-        contiguous = whole_quads and (
-            not last.rule or (self.windowed and kernel.options.target != "software" and few_cells)
-        )
+        contiguous = whole_quads and (not last.rule or (self.windowed and fixed and few_cells))
         numbers = dict(schedule.numbers)
         for a, (axis, pitch) in enumerate(zip(axes, self._pitches, strict=True)):
             own = {"count": axis.count, "pitch": pitch, "last": max(axis.length - 1, 0), "length": axis.length}

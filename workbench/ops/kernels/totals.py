@@ -15,6 +15,7 @@ _MOST_TILES = 2**15  # one invocation may have to combine them all, within llvmp
 _MOST_LANE_QUADS = 2**12
 _BUSY_TILES = 1024  # with fewer, most of a desktop GPU is idle
 _BUSY_INVOCATIONS = 2**17
+_MOST_IN_ONE_PASS = 2**20  # cells that a few groups total in less time than a second dispatch takes
 _TILE_TOTALS = "tile_totals"
 
 
@@ -38,6 +39,18 @@ class Total:
             return self
         ranges = (3 if self.of == "squares" else 2) if stores_f32 else 1
         return replace(self, ranges=ranges, compensated=additions > (4 if stores_f32 else 512))
+
+
+def _group_for(jobs: int, most_lanes: int, strided: bool, target: str) -> tuple[int, int]:
+    """A GPU's local size and lanes, for `jobs` tiles that each have work for `most_lanes`."""
+    lanes, busy_lanes = next_power_of_two(most_lanes), next_power_of_two(_BUSY_INVOCATIONS // max(1, jobs))
+    if not strided:
+        return 128, min(lanes, 32 if busy_lanes <= 32 else 128)
+    if 16 < most_lanes <= 64 and busy_lanes <= 8:
+        return 128, 4
+    if lanes <= 8 or target == "mobile":
+        return 128, min(lanes, 16)
+    return 256 if most_lanes <= 16 else 512, min(lanes, max(16, busy_lanes // 2), 256)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,16 +79,9 @@ class _Level:
         software, jobs = options.target == "software", self._tile_count * self.kernel.size // (4 if strided else 1)
         places = self.tile_length if strided else ceil_div(self.tile_length + 4 - math.gcd(self._length, 4), 4)
         held = options.schedule.held or (1 if software else 4 if self.kernel.stores_f32 or strided else 8)
-        if strided:
-            most_lanes = 4 if 64 < places <= 256 and 8 * jobs >= _BUSY_INVOCATIONS else 16
-        else:
-            most_lanes = 32 if 32 * jobs >= _BUSY_INVOCATIONS else 128
-        lanes = options.schedule.lanes or (
-            1 if software else min(most_lanes, next_power_of_two(ceil_div(places, held)))
-        )
-        wide = strided and lanes > 8 and options.target == "desktop"
-        local_size = options.local_size(16 if software else 128 if not wide else 256 if places <= 64 else 512)
-        lanes = usable_lanes(options, local_size, max(1, lanes), strided)
+        local_size, lanes = (16, 1) if software else _group_for(jobs, ceil_div(places, held), strided, options.target)
+        local_size, lanes = options.local_size(local_size), options.schedule.lanes or lanes
+        lanes = usable_lanes(options, local_size, lanes, strided)
         staggers = strided and 1 < lanes < local_size and lanes * self.inner % 4 == 0
         held = min(held, ceil_div(places, lanes))
         turns = ceil_div(places, lanes * held)
@@ -133,7 +139,8 @@ def _tile_length(kernel: KernelBuilder, cells: int, inner: int) -> int:
     """Long lines are cut where they are too few to fill a GPU, or too long for one loop or one storage block."""
     options = kernel.options
     if inner > 1:
-        tiles = 1 if options.target == "software" else _BUSY_INVOCATIONS // (8 * kernel.size)
+        small = options.target == "desktop" and cells * kernel.size <= _MOST_IN_ONE_PASS
+        tiles = 1 if small or options.target == "software" else _BUSY_INVOCATIONS // (8 * kernel.size)
         most = min(
             _MOST_LANE_QUADS, max(256, ceil_div(cells, max(1, tiles))), options.limits.max_block_bytes // (8 * inner)
         )

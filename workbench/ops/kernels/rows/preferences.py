@@ -67,9 +67,10 @@ def _for_rows(kernel: KernelBuilder, rows: RowReduction) -> Preference:
         return Preference(local_size=128, lanes=min(8, next_power_of_two(ceil_div(length, 12))), via_shared=True)
     if places <= most * MOST_HELD:
         lanes = next_power_of_two(ceil_div(places, 4))
-        # Each of fewer lanes holds more, which saves masking the two edges of a row, or padding.
-        if lanes > 32 and (length % 4 or (not kernel.stores_f32 and -places % lanes >= lanes // 2)):
-            lanes //= 2
+        if lanes > 32 and outer < _FEW_ROWS:
+            lanes *= 4  # the time is that of one invocation, so each does as little as it can
+        elif lanes > 32 and (length % 4 or (not kernel.stores_f32 and -places % lanes >= lanes // 2)):
+            lanes //= 2  # each holds more, which saves masking the two edges of a row, or padding
         return Preference(local_size=min(most, max(lanes, 128)), lanes=min(most, lanes))
     lanes, held = most // 2, _MOST_HELD_BY_HALF
     parked = options.limits.shared_bytes // (16 * lanes) - 1
