@@ -1,9 +1,10 @@
 """The speed of wb.judge over the usual check: a float64 numpy reference, and assert_allclose.
 
-    python benchmarks/judge.py [word ...]
+    python benchmarks/judge.py [--numpy] [word ...]
 
 It takes the cases whose names hold any of the words, or else all. Each has 1 to 5 million elements, and three outputs
-of our own kernels: sound in F32, sound in F16 `mixed`, and the F32 one made wrong by 1%.
+of our own kernels: sound in F32, sound in F16 `mixed`, and the F32 one made wrong by 1%. The judge uses its
+compiled loops, as a process does after its first few large checks. With `--numpy` it never does.
 """
 
 import statistics
@@ -19,6 +20,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import erf
 
 import workbench as wb
+from workbench.core.compiled import Workload
 from workbench.lab.checking import make_case
 
 Array = np.ndarray
@@ -149,7 +151,8 @@ def outputs(op: str, shape: str) -> Iterator[tuple[tuple[Array, ...], Any, str, 
     yield single, (scaled, *y[1:]) if isinstance(y, tuple) else scaled, "highp", False
 
 
-def main(words: list[str]) -> None:
+def main(words: list[str], compiles: bool) -> None:
+    Workload.elements = 2**62 if compiles else -(2**62)
     print("| Operator | Shapes | Sound F32 | Sound F16 `mixed` | `wrong`, with its reason |\n" + "|---" * 5 + "|")
     ratios = []
     for op, shape, reference in CASES:
@@ -165,7 +168,8 @@ def main(words: list[str]) -> None:
             ratios.append(usual / ours)
             cells.append(f"{ratios[-1]:.1f} ({ours * 1e3:.0f} ms)")
         print(f"| `{op}` | {shape} | {' | '.join(cells)} |", flush=True)
-    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}; least {min(ratios):.2f}.")
+    kinds = ", ".join(f"{statistics.geometric_mean(ratios[kind::3]):.2f}" for kind in range(3))
+    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, and by column {kinds}; least {min(ratios):.2f}.")
 
     for op, math in (("softmax", "careful"), ("softmax", "half"), ("gelu", "highp")):
         check = partial(wb.check, op, shape=(8, 1000), math=math)
@@ -174,4 +178,4 @@ def main(words: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main([word for word in sys.argv[1:] if word != "--numpy"], compiles="--numpy" not in sys.argv)

@@ -25,7 +25,7 @@ _POOLED_ERRORS = 16  # independent ones, from which more no longer sharpen the t
 
 def assess(claim: Claim, uncast: Arrays | None = None) -> Assessment:
     """`uncast` are the inputs before they were cast to the dtype, if they were."""
-    Workload.expect(claim.output.size)
+    Workload.expect(max(claim.output.size, claim.inputs[0].size))
     return _Search(claim, uncast).run()
 
 
