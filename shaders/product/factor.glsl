@@ -37,7 +37,7 @@ highp mat4 ready_{{ name }}(Loaded_{{ name }} loaded, Lines_{{ name }} lines, ui
     block = transpose(block);
 {% endif %}
 {% for j in range(4) %}
-{% set present = "present_%s(lines, k + %du)" % (name, j) %}
+{% set present = "present_%s(lines, k + %du)" % (name, 0 if factor.quads_along == "k" else j) %}
     block[{{ j }}] = R(mix(vec4(0.0), block[{{ j }}], {{ present if k_unit == "steps" else "both(%s, bvec4(k + %du < k_end))" % (present, j) }}));
 {% endfor %}
     return block;

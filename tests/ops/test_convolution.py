@@ -71,6 +71,21 @@ def test_tiles_span_images(target, dtype, x, weights, monkeypatch):
     assert result.dispatches == 1
 
 
+@pytest.mark.parametrize(
+    ("target", "dtype", "x", "weights"),
+    [
+        ("desktop", "float32", (3, 7, 9, 8), (20, 8, 3, 2)),
+        ("mobile", "float16", (3, 11, 3), (17, 3, 5)),
+        ("software", "float32", (9, 4, 5, 4, 2), (3, 2, 2, 3, 2)),
+    ],
+)
+def test_channels_last_moves_only_the_weights(target, dtype, x, weights, monkeypatch):
+    monkeypatch.setattr(wb.device(), "target", target)
+    result = wb.check(wb.Convolution(2, 1, channels_last=True), shape=(x, weights), dtype=dtype, input="special")
+    assert_accurate(result)
+    assert result.dispatches == 2
+
+
 def test_padding_is_a_zero_and_infinities_stay_in_their_windows():
     op, ones = wb.Convolution(padding=1, bias=False), np.ones((1, 1, 5), "f4")
     for x, weights, expected in (

@@ -1,11 +1,16 @@
 """Chooses the skeleton for a convolution."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
+from workbench.core.plan import Pass
+from workbench.core.spec import TensorSpec
 from workbench.ops.kernels.depthwise import MOST_TAPS, Depthwise
+from workbench.ops.kernels.gather import Gather, axes_of
+from workbench.ops.kernels.kernel import KernelBuilder
 from workbench.ops.kernels.pipeline import Pipeline
-from workbench.ops.kernels.product.factors import Matrices, Patches
+from workbench.ops.kernels.product.factors import Matrices, Patches, PatchesChannelsLast
 from workbench.ops.kernels.product.passes import Product
 from workbench.ops.kernels.product.schedule import SMALL_WORK
 from workbench.ops.kernels.stages import Operand
@@ -47,7 +52,19 @@ class Convolver:
 
     def takes_channels_last(self, pipeline: Pipeline) -> bool:
         """Other convolutions need their images transposed."""
-        return self._suits_depthwise(pipeline, channels_last=True) or (self._is_pointwise and self.groups == 1)
+        # A dispatch takes whole images, so one must fit a storage block with room to spare.
+        fits = 0 < 16 * math.prod(pipeline.shape[1:]) <= pipeline.options.limits.max_block_bytes
+        is_product = self.groups == 1 and (self._is_pointwise or fits)
+        return is_product or self._suits_depthwise(pipeline, channels_last=True)
+
+    def _passes_channels_last(self, x: Operand, kernel: KernelBuilder) -> list[Pass]:
+        """First puts the weights in the order in which a window lies in x, with the channels last."""
+        outputs, channels, *window = axes_of(self.weights.spec.shape)
+        shape = outputs.count, math.prod(self.weights.spec.shape[1:])
+        moved = kernel.temporary("moved_weights", TensorSpec(shape, self.weights.spec.dtype))
+        mover = replace(kernel, shape=shape, after=(), destination=moved)
+        product = Product(PatchesChannelsLast(x, self.slides), Matrices(moved, k_is_last=True), self.bias)
+        return Gather("move", self.weights, [outputs, *window, channels]).passes(mover) + product.passes(kernel)
 
     def lower(self, pipeline: Pipeline, *, channels_last: bool) -> None:
         x, weights, bias, slides = pipeline.stored(), self.weights, self.bias, self.slides
@@ -60,6 +77,8 @@ class Convolver:
                 x=x, weights=weights, bias=bias, down=down, across=across, channels=outputs, channels_last=channels_last
             )
             pipeline.produce(shape, depthwise.passes, reads=3 if bias else 2)
+        elif channels_last and not self._is_pointwise:
+            pipeline.produce(shape, partial(self._passes_channels_last, x), reads=3 if bias else 2)
         elif channels_last:
             cells = Matrices(x.reshaped((math.prod(shape[:-1]), terms)), k_is_last=True)
             Product(cells, Matrices(weights.reshaped((outputs, terms)), k_is_last=True), bias).lower(pipeline, shape)

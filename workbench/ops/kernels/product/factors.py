@@ -1,4 +1,4 @@
-"""The two kinds of factor that the product skeleton reads, as `shaders/functors/factors` loads them.
+"""The kinds of factor that the product skeleton reads, as `shaders/functors/factors` loads them.
 
 A factor is batches × lines × k. The left factor's lines are the product's rows, and the right's are its columns.
 """
@@ -27,6 +27,7 @@ class Loader:
     quads_along: Literal["k", "lines"] | None = None  # None: it is read an element at a time
     lines_on_quads: bool = False  # the box starts and ends at a multiple of four lines
     packed: bool = False  # it is F16
+    channels_last: bool = False  # of patches
     padded: bool = False  # some of its values are padding
 
 
@@ -141,12 +142,65 @@ class Patches:
     def sizes(self, name: str) -> Sizes:
         sizes: Sizes = {"image_size": self._pitch(0), "group_size": self._pitch(0) // self.groups}
         sizes["channel_size"] = self._pitch(1)
-        for number, slide in enumerate(reversed(self.slides)):
-            own = {"length": slide.length, "taps": slide.size, "outputs": slide.count, "before": slide.before}
-            own |= {"stride": slide.stride, "dilation": slide.dilation}
-            own["pitch"] = self._pitch(len(self.slides) + 1 - number)
-            sizes |= {f"{key}{number}": value for key, value in own.items()}
-        return sizes
+        return sizes | _slide_sizes(self.slides, cell_size=1)
 
 
-Factor = Matrices | Patches
+@dataclass(frozen=True)
+class PatchesChannelsLast:
+    """The windows of `operand`, which is images × space × channels. It has a line for each output cell."""
+
+    operand: Operand
+    slides: tuple[Slide, ...]
+
+    batch_shape = ()
+    k_is_last = True
+
+    @property
+    def _positions(self) -> int:
+        return math.prod(slide.count for slide in self.slides)
+
+    @property
+    def _image_size(self) -> int:
+        return math.prod(self.operand.spec.shape[1:])
+
+    @property
+    def lines(self) -> int:
+        return self.operand.spec.shape[0] * self._positions
+
+    @property
+    def depth(self) -> int:
+        return self.operand.spec.shape[-1] * math.prod(slide.size for slide in self.slides)
+
+    def span(self, batches: range, lines: range, ks: range) -> range:
+        """The whole images that these lines read."""
+        first, last = (lines[end] // self._positions for end in (0, -1))
+        return range(first * self._image_size, (last + 1) * self._image_size)
+
+    def loader(self, lines: range, ks: range, vectors: bool) -> Loader:
+        return Loader(
+            path="functors/factors/patches.glsl",
+            port=self.operand.name,
+            axes=len(self.slides),
+            k_is_fastest=vectors,
+            quads_along="k" if vectors and self.operand.spec.shape[-1] % 4 == 0 and on_quads(ks) else None,
+            packed=self.operand.spec.dtype == "float16",
+            channels_last=True,
+            padded=not vectors or any(slide.overhangs for slide in self.slides),
+        )
+
+    def sizes(self, name: str) -> Sizes:
+        channels = self.operand.spec.shape[-1]
+        sizes: Sizes = {"image_size": self._image_size, "image_positions": self._positions, "channels": channels}
+        return sizes | _slide_sizes(self.slides, cell_size=channels)
+
+
+def _slide_sizes(slides: tuple[Slide, ...], cell_size: int) -> Sizes:
+    """Numbered from the fastest axis."""
+    sizes: Sizes = {}
+    pitch = cell_size
+    for number, slide in enumerate(reversed(slides)):
+        own = {"length": slide.length, "taps": slide.size, "outputs": slide.count, "before": slide.before}
+        own |= {"stride": slide.stride, "dilation": slide.dilation, "pitch": pitch}
+        sizes |= {f"{key}{number}": value for key, value in own.items()}
+        pitch *= slide.length
+    return sizes

@@ -12,7 +12,7 @@ from workbench.core.plan import Pass
 from workbench.core.spec import Shape, TensorSpec, ceil_div
 from workbench.ops.kernels.kernel import Access, Box, KernelBuilder
 from workbench.ops.kernels.pipeline import Pipeline
-from workbench.ops.kernels.product.factors import Factor, Matrices, Sizes, on_quads
+from workbench.ops.kernels.product.factors import Matrices, Patches, PatchesChannelsLast, Sizes, on_quads
 from workbench.ops.kernels.product.schedule import SMALL_WORK, Problem, choose_tiling, slab_length, slabs_at_once
 from workbench.ops.kernels.product.tiling import LONGEST_RUN, Tiling
 from workbench.ops.kernels.stages import Operand, size_declarations
@@ -25,19 +25,19 @@ _LARGE_WORK = 2**26  # multiply-adds from which sizes are compiled in as constan
 class Product:
     """alpha × left × right + beta × bias, stored as images × batches × rows × positions."""
 
-    left: Matrices
-    right: Factor
+    left: Matrices | PatchesChannelsLast
+    right: Matrices | Patches
     bias: Operand | None = None
     alpha: float = 1.0
     beta: float = 1.0
     bias_by_row: bool = False  # it has one value for each batch and row, which saves finding it by broadcasting
 
-    def lower(self, pipeline: Pipeline, shape: Shape) -> None:
-        def passes(kernel: KernelBuilder) -> list[Pass]:
-            # As the kernel's source, the bias is broadcast like any stage's operand.
-            return list(_Planner(self, replace(kernel, source=self.bias)).passes())
+    def passes(self, kernel: KernelBuilder) -> list[Pass]:
+        # As the kernel's source, the bias is broadcast like any stage's operand.
+        return list(_Planner(self, replace(kernel, source=self.bias)).passes())
 
-        pipeline.produce(shape, passes, reads=3 if self.bias else 2)
+    def lower(self, pipeline: Pipeline, shape: Shape) -> None:
+        pipeline.produce(shape, self.passes, reads=3 if self.bias else 2)
 
 
 @dataclass(frozen=True)
@@ -227,8 +227,10 @@ class _Planner:
             and (not interleaved or tiling.depth == 4)
         )
         defines["k_unit"] = "terms" if self._generic or not on_quads(ks) else "steps" if whole_steps else "quads"
-        bound = reads[1].elements or range(max(1, right.operand.spec.size))
-        sizes = left.sizes("left") | right.sizes("right") | {"bound": (bound[0], bound[-1])}
+        sizes = left.sizes("left") | right.sizes("right")
+        for side, read in zip(loaders, reads, strict=True):
+            bound = read.elements or range(max(1, read.operand.spec.size))
+            sizes[f"{side}_bound"] = bound[0], bound[-1]
         sizes |= {"tiles": tiling.counts(*map(len, box)), "k_range": (ks.start, ks.stop)}
         sizes |= {"slabs": self._slabs(ks), "first_slab": first_slab, "slab_length": self._slab_length}
         return self._dispatch("product", box, [*reads, *writes], groups, defines, sizes)
