@@ -61,16 +61,14 @@ void finish(uint slab, uvec3 corner) {
 {% if unrolls_stores %}
     // Every bias is loaded before anything is stored: a GPU keeps loads and stores in order.
 {% for i in range(count) %}
-{% set row = i // tiling.quads %}
+{% set row, quad = i // tiling.quads, i % tiling.quads %}
+{# The first sum that has the same bias loads it. #}
+{% set first = {"column": quad, "row": i - quad, "quad of rows": i - i % (4 * tiling.quads)}.get(bias_by, i) %}
     uvec3 place{{ i }} = place_of({{ i }}u, corner);
-{% if bias_by == "quad of rows" %}
-{% if i % (4 * tiling.quads) == 0 %}
-    vec4 biases{{ row // 4 }} = biases_of_rows(clamped_to_box(place{{ i }}, 4u));
+{% if first == i %}
+    vec4 bias{{ i }} = {{ ("biases_of_rows(clamped_to_box(place%d, 4u))" if bias_by == "quad of rows" else "bias_at(clamped_to_box(place%d, 1u))") % i }};
 {% endif %}
-    vec4 y{{ i }} = scaled({{ result % i }}, vec4(biases{{ row // 4 }}[{{ row % 4 }}]));
-{% else %}
-    vec4 y{{ i }} = scaled({{ result % i }}, bias_at(clamped_to_box(place{{ i }}, 1u)));
-{% endif %}
+    vec4 y{{ i }} = scaled({{ result % i }}, bias{{ first }}{{ "." ~ "xyzw"[row % 4] * 4 if bias_by == "quad of rows" }});
 {% endfor %}
     if ({{ "all(is_finite(y%s))" % (range(count) | join(" + y")) if careful_sums else "true" }}) {
 {% for quad in range(tiling.quads) %}
