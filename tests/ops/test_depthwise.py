@@ -56,10 +56,12 @@ def test_terms_may_overflow_where_their_sum_does_not(name):
     assert np.isfinite(result.outputs[0]).any()
 
 
-def test_shared_memory_has_no_race():
-    inputs = normal((5, 7, 3)), normal((7, 1, 2))
+@pytest.mark.parametrize(("weights", "is_depthwise"), [((7, 1, 2), True), ((16, 7, 3), False)])
+def test_shared_memory_has_no_race(weights, is_depthwise):
+    inputs = normal((5, 7, 3)), normal(weights)
+    op = wb.Convolution(padding=1, bias=False, depthwise=is_depthwise)
     specs = tuple(wb.TensorSpec(array.shape) for array in inputs)
-    plan = depthwise(padding=1, bias=False).plan(specs, options_for(wb.device(), "highp"))
+    plan = op.plan(specs, options_for(wb.device(), "highp"))
     assert hazards_of_kernel(plan, inputs, wb.device()) == "none found"
 
 

@@ -129,18 +129,17 @@ def for_planes(kernel: KernelBuilder, down: Slide, across: Slide, weighted: bool
 def for_channels_last(kernel: KernelBuilder, down: Slide, across: Slide, channel_quads: int) -> DepthwiseSchedule:
     options = kernel.options
     software = options.target == "software"
-    wide, desktop = down.size > 3, options.target == "desktop"
     # Two rows share their loads, which pays in F32 unless the last tile of a small image is half empty.
-    rows = 2 if software or (kernel.stores_f32 and wide and down.count > 7) else 1
+    rows = 2 if software or (kernel.stores_f32 and down.size > 3 and down.count > 7) else 1
     # A group should write whole sectors of 32 bytes, or else all the channels.
-    runs = (run for run in (16, 12, 8, 20) if channel_quads % run == 0)
-    # For smaller groups, NVIDIA's compiler saves registers by waiting for each load, which takes twice as long.
-    local_size = options.local_size(16 if software else 256 if kernel.stores_f32 and not wide else 128)
-    spills = desktop and kernel.stores_f32 and wide
+    runs = (run for run in (16, 8, 12, 20) if channel_quads % run == 0)
+    # For small groups, NVIDIA's compiler spills or waits for each load to save registers, which takes twice as long.
+    # Reserved memory stops that where the tile fits the registers, and elsewhere F32 takes larger groups.
+    reserves = options.target == "desktop" and kernel.stores_f32 and down.size in (4, 5)
     return DepthwiseSchedule(
-        local_size=local_size,
+        local_size=options.local_size(16 if software else 256 if kernel.stores_f32 and not reserves else 128),
         down=_even_tiles(down, options.schedule.held or rows),
         across=_even_tiles(across, 7),
         run=next(runs, channel_quads),
-        reserved_quads=multiprocessor.reserved_quads(options.limits, groups=2 if rows > 1 else 3) if spills else 0,
+        reserved_quads=multiprocessor.reserved_quads(options.limits, groups=2 if rows > 1 else 3) if reserves else 0,
     )

@@ -12,7 +12,7 @@ from workbench.ops.kernels.kernel import next_power_of_two
 from workbench.ops.kernels.options import Options
 from workbench.ops.kernels.product.tiling import Summation, Tiling
 
-# llvmpipe stops an invocation after 65,535 trips through all of its loops. A slab takes at most 17 × 2,049 of them.
+# llvmpipe stops an invocation after 65,535 trips through all of its loops. A slab takes at most 23 × 2,049 of them.
 _LONGEST_SLAB = 2**13
 MOST_TERMS = _LONGEST_SLAB * 2**15  # the pass that adds the slabs takes one trip for each
 SMALL_WORK = 2**20  # multiply-adds that a software driver does in less time than it takes to compile a shader
@@ -20,8 +20,9 @@ SMALL_WORK = 2**20  # multiply-adds that a software driver does in less time tha
 _THIN_DEPTH = _SLABS_AT_ONCE = 8  # more were no faster on an H100
 _BUSY = {"desktop": 2**15, "mobile": 2**12, "software": 1}  # invocations that fill the device
 
-_TEAM_SIDES = (2, 4, 6, 8, 16, 24, 32, 64)
-_TILES = tuple(Tiling(*sides) for sides in ((4, 1), (8, 1), (4, 2), (12, 1), (4, 3), (8, 2), (20, 1), (4, 5)))
+_TEAM_SIDES = (2, 4, 6, 8, 16, 32, 64)
+_TILES = tuple(Tiling(*sides) for sides in ((4, 1), (4, 2), (8, 1), (4, 3), (12, 1), (8, 2), (20, 1)))
+_MOST_WANTED_REGISTERS = 280  # the compiler fits so many into the 255 that there are, without spilling
 _MOST_KEPT_TERMS = 40  # an invocation keeps four lines of so many terms in registers
 _MOST_WHOLE_BYTES = 2**14  # of a factor that is shared whole; with more, too few groups fit a multiprocessor
 
@@ -49,14 +50,19 @@ class Problem:
         """Phones need theirs for more invocations, and rounding each step to F16 is much code."""
         return self.options.target == "desktop" and not self.options.rounds_each_step
 
+    @property
+    def is_thin(self) -> bool:
+        """Such a product is bound by memory, so few registers and many loads under way serve it best."""
+        return min(self.rows, self.columns) <= 32
+
     def summation(self, tiling: Tiling) -> Summation:
-        return Summation.of(self.longest_run, self.terms, tiling.depth, most_levels=3 if self.has_registers else 2)
+        most_levels = 3 if self.has_registers and not self.is_thin else 2
+        return Summation.of(self.longest_run, self.terms, tiling.depth, most_levels)
 
     def registers(self, tiling: Tiling) -> float:
-        """About how many NVIDIA's compiler wants: for the sums, for factors on their way, and for the rest."""
-        both_shared = tiling.shares_left and tiling.shares_right
-        factors = 7 * self.itemsize + 16 * self.gathers if both_shared else 4 * tiling.depth - 4
-        return 1.4 * tiling.sums * self.summation(tiling).levels + factors + 33
+        """About how many NVIDIA's compiler wants: for the sums, for a factor that is kept, and for the rest."""
+        kept = 0 if tiling.shares_left and tiling.shares_right else 4 * tiling.depth - 16
+        return (1.45 * tiling.sums + 6) * self.summation(tiling).levels + kept + 24 * self.gathers + 42
 
     def resident_groups(self, tiling: Tiling) -> int:
         return multiprocessor.resident_groups(tiling.team, self.registers(tiling), tiling.shared_bytes)
@@ -73,14 +79,17 @@ def _cost(problem: Problem, tiling: Tiling) -> float:
     (height, width), steps = tiling.shape, ceil_div(problem.terms, tiling.depth)
     # An invocation's work for each k: multiplying, reading shared memory, and filling it. Padding costs like the rest.
     multiplying = tiling.sums * (1 + problem.summation(tiling).additions)
-    reading = 2 * (tiling.rows // 4 + tiling.quads)
+    reading = 2.8 * (tiling.rows // 4 + tiling.quads)
     filling = (5.5 * (height + width) + 5 * width * problem.gathers) / tiling.team
+    if steps > 1 and tiling.depth * problem.itemsize % 32:  # loads along k then take parts of 32-byte sectors
+        along_k = height * (problem.left_quads_along == "k") + width * (problem.right_quads_along == "k")
+        filling += 4 * along_k / tiling.team
     work = tiling.turns * (steps * tiling.depth * (multiplying + reading) + 12 * tiling.sums)
     work += steps * tiling.depth * filling
     # A multiprocessor takes its groups in waves, and the more groups a wave has, the more of their waits overlap.
     groups = ceil_div(math.prod(tiling.counts(problem.batches, problem.rows, problem.columns)), multiprocessor.COUNT)
     waves = ceil_div(groups, problem.resident_groups(tiling))
-    return groups * tiling.team / 128 * work + waves * (0.7 * work + 450 * steps)
+    return groups * tiling.team / 128 * work + waves * (0.8 * work + 450 * steps)
 
 
 def _own_tile(held: int) -> Tiling:
@@ -89,19 +98,17 @@ def _own_tile(held: int) -> Tiling:
 
 def _sharing_both(problem: Problem) -> Iterator[Tiling]:
     options, asked = problem.options, problem.options.schedule
-    # A thin product is bound by memory. Small tiles keep more loads under way, and a larger team can fit it better.
-    is_thin = min(problem.rows, problem.columns) <= 32
-    tiles = _TILES if problem.has_registers and not is_thin else _TILES[:1]
+    tiles = _TILES if problem.has_registers and not problem.is_thin else _TILES[:1]
     teams = [options.local_size(128)]
-    if is_thin and problem.has_registers and not asked.local_size and options.most_invocations >= 192:
-        teams.append(192)
+    if problem.is_thin and problem.has_registers and not asked.local_size and options.most_invocations >= 192:
+        teams.append(192)  # fits 24 lines without padding
     sides = [(down, across) for down, across in itertools.product(_TEAM_SIDES, repeat=2) if down * across in teams]
     for tile in tiles if asked.held is None else [_own_tile(max(4, asked.held))]:
         for (down, across), depth in itertools.product(sides, (16, 12, 8)):
             tiling = Tiling(tile.rows, tile.quads, down, across, depth, shares_left=True, shares_right=True)
             # An invocation has registers for one block of each factor.
             fits = max(tiling.shape) * depth <= 16 * tiling.team and tiling.shared_bytes <= options.limits.shared_bytes
-            if fits and (asked.held is not None or problem.registers(tiling) < 270):
+            if fits and (asked.held is not None or problem.registers(tiling) <= _MOST_WANTED_REGISTERS):
                 yield tiling
 
 
@@ -112,7 +119,7 @@ def _sharing_one(problem: Problem) -> Iterator[Tiling]:
     is_readable = problem.right_quads_along == "lines" if shares_left else problem.left_quads_along == "k"
     # Where it mostly reads, F32 needs the registers for more invocations.
     pays = depth <= _MOST_KEPT_TERMS and (problem.itemsize == 2 or lines > depth)
-    if not (problem.has_registers and is_readable and pays and asked.held is asked.local_size is None):
+    if not (problem.has_registers and is_readable and pays) or asked.held is not None or asked.local_size:
         return
     if shares_left:
         tiling = Tiling(4, 1, 2, 64, depth, shares_left=True)
