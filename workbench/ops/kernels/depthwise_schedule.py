@@ -111,7 +111,7 @@ def _via_shared(kernel: KernelBuilder, down: Slide, across: Slide, weighted: boo
 def for_planes(kernel: KernelBuilder, down: Slide, across: Slide, weighted: bool) -> DepthwiseSchedule:
     options, asked = kernel.options, kernel.options.schedule
     software = options.target == "software"
-    reads_quads = across.length % 4 == 0 and not software  # which pays for each element that it loads
+    reads_quads = across.length % 4 == 0
     wants_shared = not (reads_quads or software) if asked.via_shared is None else asked.via_shared
     if wants_shared and options.shares_scalars and (shared := _via_shared(kernel, down, across, weighted)):
         return shared

@@ -79,7 +79,7 @@ def _cost(problem: Problem, tiling: Tiling) -> float:
     (height, width), steps = tiling.shape, ceil_div(problem.terms, tiling.depth)
     # An invocation's work for each k: multiplying, reading shared memory, and filling it. Padding costs like the rest.
     multiplying = tiling.sums * (1 + problem.summation(tiling).additions)
-    reading = 2.8 * (tiling.rows // 4 + tiling.quads)
+    reading = (6 if problem.gathers else 2.8) * (tiling.rows // 4 + tiling.quads)  # gathers queue in the same unit
     filling = (5.5 * (height + width) + 5 * width * problem.gathers) / tiling.team
     if steps > 1 and tiling.depth * problem.itemsize % 32:  # loads along k then take parts of 32-byte sectors
         along_k = height * (problem.left_quads_along == "k") + width * (problem.right_quads_along == "k")
