@@ -1,5 +1,4 @@
 // Lines along another axis. A place holds one element of each of four neighbouring columns.
-
 void locate(uint group) {
     const uint OWN_SLOTS = SLOTS - {{ columns.halo }}u;  // the others overlap with the neighbouring groups
     uint job = group * OWN_SLOTS + SLOT - {{ columns.halo_before }}u, jobs = box_size.x * box_size.y * box_size.z;

@@ -41,16 +41,18 @@ class Total:
         return replace(self, ranges=ranges, compensated=additions > (4 if stores_f32 else 512))
 
 
-def _group_for(jobs: int, most_lanes: int, strided: bool, target: str) -> tuple[int, int]:
-    """A GPU's local size and lanes, for `jobs` tiles that each have work for `most_lanes`."""
-    lanes, busy_lanes = next_power_of_two(most_lanes), next_power_of_two(_BUSY_INVOCATIONS // max(1, jobs))
+def _group_for(jobs: int, turns: int, strided: bool, target: str) -> tuple[int, int]:
+    """A GPU's local size and lanes, for `jobs` tiles that would each take one lane so many `turns` of its loop."""
+    lanes = next_power_of_two(turns)
+    busy_lanes = next_power_of_two(_BUSY_INVOCATIONS // max(1, jobs))  # with which the jobs fill the GPU
     if not strided:
         return 128, min(lanes, 32 if busy_lanes <= 32 else 128)
-    if 16 < most_lanes <= 64 and busy_lanes <= 8:
-        return 128, 4
+    if 16 < turns <= 64 and busy_lanes <= 8:
+        return 128, 4  # more lanes would mostly pad their last turn
     if lanes <= 8 or target == "mobile":
         return 128, min(lanes, 16)
-    return 256 if most_lanes <= 16 else 512, min(lanes, max(16, busy_lanes // 2), 256)
+    # A larger group keeps 16 slots or more side by side, unless the jobs are few.
+    return 256 if turns <= 16 else 512, min(lanes, max(16, busy_lanes // 2), 256)
 
 
 @dataclass(frozen=True, kw_only=True)

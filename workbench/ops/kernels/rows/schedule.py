@@ -127,7 +127,7 @@ def _overlapping(kernel: KernelBuilder, inner: int, slots: int, lanes: int) -> C
         return Columns(stagger=stagger, sector=0)
     sector = math.gcd(4 * owned_quads(kernel, inner), lanes * inner) // 4
     if lanes == 1 or inner % (4 * sector) == 0 or 4 * slots % inner == 0:
-        sector = 1
+        sector = 1  # the groups' shares start on sectors as they are, or are whole rows, or cannot be shifted
     choices = (Columns(stagger=stagger, sector=quads) for quads in (sector, 1))
     return next((columns for columns in choices if 2 * columns.halo <= slots), Columns(stagger=stagger, sector=0))
 
