@@ -57,7 +57,7 @@ def worst_elements(result: Result) -> str:
 def _settings(result: Result) -> dict[str, str]:
     named = {"operator": variant_name(result.op, result.params), "shape": result.dims}
     others = ("dtype", "math", "input", "seed", "shader", "device")
-    return named | {name: short_name(name, str(getattr(result, name))) for name in others}
+    return named | {name: short_name(name, str(getattr(result, name))) or "unnamed" for name in others}
 
 
 def _outputs_compared(pinned: Result, live: Result) -> str:
