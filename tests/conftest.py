@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -8,6 +9,8 @@ import workbench as wb
 os.environ.setdefault("MPLBACKEND", "Agg")
 # Before numpy loads. Idle BLAS threads spin, on cores that the other workers need.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# With every library loaded, full collections at the usual rate take a tenth of the time.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

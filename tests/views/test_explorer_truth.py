@@ -88,10 +88,11 @@ def test_a_kernel_that_never_ends_is_stopped(action, softpipe, monkeypatch):
 
 
 def test_judging_stops_between_blocks():
-    worker, errors, started = Worker(), [], threading.Event()
+    worker, errors, started, judged = Worker(), [], threading.Event(), []
+    blocks = range(2000)
 
     def judging():
-        in_parallel(lambda _: (started.set(), threading.Event().wait(0.1)), range(20 * PATIENCE_S * 16))
+        in_parallel(lambda block: (started.set(), threading.Event().wait(0.1), judged.append(block)), blocks)
         yield
 
     worker.submit("case", judging(), errors.append, StoppableDevices())
@@ -99,6 +100,7 @@ def test_judging_stops_between_blocks():
     worker.cancel("case")
     assert worker.wait("case", timeout=PATIENCE_S)
     assert [type(error) for error in errors] == [Stopped]
+    assert len(judged) < len(blocks)
 
 
 def test_an_array_that_does_not_suit_the_operator_gets_the_reason(notebook):
