@@ -1,5 +1,7 @@
 """The `%%shader` magic."""
 
+from unittest.mock import Mock
+
 import matplotlib.pyplot as plt
 import pytest
 from own_shaders import FRAGMENT_RELU, RELU, X
@@ -73,3 +75,11 @@ def test_a_comment_under_the_arguments_is_glsl():
 def test_a_wrapped_line_that_lacks_its_comma_is_named():
     with pytest.raises(wb.ArgumentError, match=r"from groups= on. Is a comma"):
         magic.run_cell("'relu', x", f"    groups=1\n{RELU}", {"x": X})
+
+
+def test_blank_lines_above_the_magic_count_as_in_the_editor():
+    line, cell, shell = "'relu', x, groups=1", RELU.replace("x[i]", "x[j]"), Mock(user_ns={"x": X})
+    shell.history_manager.input_hist_raw = [f"\n\n%%shader {line}\n{cell}"]
+    magic.load_ipython_extension(shell)
+    shader = shell.register_magic_function.call_args.args[0]
+    assert "cell:12:" in shader(line, cell).reason
