@@ -39,6 +39,9 @@ def variants():
     for (last, width), math in itertools.product([(False, 8), (False, 7), (True, 8)], ("careful", "mediump")):
         op = wb.Convolution(depthwise=True, padding=1, channels_last=last)
         yield op, op.input_shapes((2, 8, 8, width)), "float32", Options(math, LIMITS["desktop"], "desktop")
+    for last, window, dtype in itertools.product((False, True), (1, 3), DTYPES):
+        op, shapes = wb.Convolution(channels_last=last), ((64, 24, 24, 24), (144, 24, window, window), (144,))
+        yield op, shapes, dtype, Options("careful", LIMITS["desktop"], "desktop")
     yield wb.Dropout(), [(9, 9)], "float16", Options(window=(range(2, 4), range(1, 9, 2)))
 
 

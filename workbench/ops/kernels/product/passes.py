@@ -17,7 +17,7 @@ from workbench.ops.kernels.product.schedule import SMALL_WORK, Problem, choose_t
 from workbench.ops.kernels.product.tiling import LONGEST_RUN, Tiling
 from workbench.ops.kernels.stages import Operand, size_declarations
 
-_PLAIN_F16_TERMS = 4096  # an F32 sum of this many terms is within half an F16 ULP
+_PLAIN_F16_TERMS = 2048  # an F32 sum of this many terms is within a quarter of an F16 ULP
 _LARGE_WORK = 2**26  # multiply-adds from which sizes are compiled in as constants, and sums are carried less often
 
 
@@ -100,7 +100,7 @@ class _Planner:
         if not self._careful_sums:
             return 0
         if not self.kernel.stores_f32:
-            return _PLAIN_F16_TERMS // 4
+            return _PLAIN_F16_TERMS // 2
         if self._generic or self._work < _LARGE_WORK:
             return 4
         # Rounding a product with alpha can double the error in ULPs.

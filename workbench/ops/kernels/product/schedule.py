@@ -10,7 +10,7 @@ from workbench.core.spec import ceil_div
 from workbench.ops.kernels import multiprocessor
 from workbench.ops.kernels.kernel import next_power_of_two
 from workbench.ops.kernels.options import Options
-from workbench.ops.kernels.product.tiling import Summation, Tiling
+from workbench.ops.kernels.product.tiling import LONGEST_RUN, Summation, Tiling
 
 # llvmpipe stops an invocation after 65,535 trips through all of its loops. A slab takes at most 23 × 2,049 of them.
 _LONGEST_SLAB = 2**13
@@ -61,7 +61,7 @@ class Problem:
 
     def registers(self, tiling: Tiling) -> float:
         """About how many NVIDIA's compiler wants: for the sums, for a factor that is kept, and for the rest."""
-        kept = 0 if tiling.shares_left and tiling.shares_right else 4 * tiling.depth - 16
+        kept = 0 if tiling.shares_left and tiling.shares_right else 4 * tiling.depth - 30
         return (1.45 * tiling.sums + 6) * self.summation(tiling).levels + kept + 24 * self.gathers + 42
 
     def resident_groups(self, tiling: Tiling) -> int:
@@ -99,6 +99,8 @@ def _own_tile(held: int) -> Tiling:
 def _sharing_both(problem: Problem) -> Iterator[Tiling]:
     options, asked = problem.options, problem.options.schedule
     tiles = _TILES if problem.has_registers and not problem.is_thin else _TILES[:1]
+    if problem.longest_run > LONGEST_RUN:  # totals that are seldom used are not worth the registers of a large tile
+        tiles = tuple(tile for tile in tiles if tile.sums <= 32)
     teams = [options.local_size(128)]
     if problem.is_thin and problem.has_registers and not asked.local_size and options.most_invocations >= 192:
         teams.append(192)  # fits 24 lines without padding

@@ -67,8 +67,11 @@ class Summation:
 
     @classmethod
     def of(cls, longest_run: int, terms: int, depth: int, most_levels: int) -> "Summation":
-        """The cheapest for sums of `terms`, taken `depth` at a step. Only runs of `LONGEST_RUN` are added plainly."""
-        if not longest_run or terms <= longest_run == LONGEST_RUN:
+        """The cheapest for sums of `terms`, taken `depth` at a step.
+
+        Only with `LONGEST_RUN` may runs be added plainly. A caller that asks for another length wants each carried.
+        """
+        if not longest_run or (longest_run == LONGEST_RUN and terms <= LONGEST_RUN):
             return cls()
         steps = max(1, longest_run // depth)
         run = min(longest_run, steps * depth)
@@ -85,5 +88,8 @@ class Summation:
     @property
     def additions(self) -> float:
         """For each term, beside its multiply-add."""
-        carries = 4 / self.runs_per_carry if self.runs_per_carry else 0
-        return self.run and ((self.runs_per_carry != 1) + carries) / self.run
+        if not self.run:
+            return 0
+        to_partial = 0 if self.runs_per_carry == 1 else 1
+        to_total = 4 / self.runs_per_carry if self.runs_per_carry else 0
+        return (to_partial + to_total) / self.run
