@@ -52,7 +52,7 @@ def _group_for(jobs: int, turns: int, strided: bool, target: str) -> tuple[int, 
     if lanes <= 8 or target == "mobile":
         return 128, min(lanes, 16)
     # A larger group keeps 16 slots or more side by side, unless the jobs are few.
-    return 256 if turns <= 16 else 512, min(lanes, max(16, busy_lanes // 2), 256)
+    return 256 if turns <= 16 else 512, min(lanes, max(16, busy_lanes // 2), 512)
 
 
 @dataclass(frozen=True, kw_only=True)

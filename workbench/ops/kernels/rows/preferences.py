@@ -101,8 +101,9 @@ def _for_columns(kernel: KernelBuilder, rows: RowReduction) -> Preference:
     most, sector = _largest_group(kernel.options), 4 * kernel.sector_quads
     # A group reads at least 64 bytes of each row, and more where some of its slots only overlap with its neighbours.
     fewest_slots = kernel.sector_quads * (4 if inner % sector else 2)
+    usual_slots = 16 if inner % 4 or not (kernel.stores_f32 or rows.functor.needs_mean) else 8
     unit = math.lcm(rows.width, 4 if inner % sector else sector) // 4  # slots that hold whole lines and sectors
-    fewest_slots, slots = (ceil_div(n, unit) * unit for n in (fewest_slots, max(fewest_slots, 16 if inner % 4 else 8)))
+    fewest_slots, slots = (ceil_div(n, unit) * unit for n in (fewest_slots, max(fewest_slots, usual_slots)))
     # With a multiple of `step` lanes, each lane's places start alike in a quad or, in long columns, in a sector.
     alignment = 1 if length <= 2 else 4 if length <= 64 else 4 * owned_quads(kernel, inner)
     step = alignment // math.gcd(inner, alignment)
