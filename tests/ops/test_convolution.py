@@ -103,6 +103,8 @@ def test_empty_inputs_leave_only_the_bias(x, weights):
     op, arrays = wb.Convolution(padding=1), inputs(x, weights)
     for output in (wb.run(op, *arrays), op.reference(*arrays)):
         np.testing.assert_array_equal(output, np.broadcast_to(arrays[2][:, None, None], (x[0], 3, x[2] + 1, 5)))
+    with_channels_last = wb.run(replace(op, channels_last=True), np.moveaxis(arrays[0], 1, -1), *arrays[1:])
+    np.testing.assert_array_equal(with_channels_last, np.broadcast_to(arrays[2], (x[0], x[2] + 1, 5, 3)))
 
 
 @pytest.mark.parametrize(

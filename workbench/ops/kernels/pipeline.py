@@ -56,7 +56,7 @@ class Pipeline:
         """The current value in a buffer. This ends the pending kernel, if there is one."""
         if self._is_stored and self._source and self._source.spec.shape == self.shape:
             return self._source
-        link = self.temporary(f"link{len(self._passes)}", TensorSpec(self.shape, dtype))
+        link = self.temporary(f"link{len(self._temporaries)}", TensorSpec(self.shape, dtype))
         self._emit(link)
         self._start(link)
         return link
