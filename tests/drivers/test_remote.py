@@ -1,5 +1,6 @@
 """The runner: over a local pipe, or over the link that scripts/test-drivers has set up."""
 
+import dataclasses
 import os
 import random
 import threading
@@ -34,7 +35,8 @@ def local(remote):
 
 
 def test_it_describes_the_same_device(remote, local):
-    assert (remote.limits, remote.extensions, remote.vendor) == (local.limits, local.extensions, local.vendor)
+    limits = dataclasses.replace(local.limits, max_buffer_texels=0)  # the runner does not bind buffer textures
+    assert (remote.limits, remote.extensions, remote.vendor) == (limits, local.extensions, local.vendor)
 
 
 @pytest.mark.parametrize(
