@@ -24,7 +24,7 @@ from workbench.core.compiled import Workload
 from workbench.lab.checking import make_case
 
 Array = np.ndarray
-ROUNDS = 5
+TURNS, RUNS = 2, 3
 TOLERANCES = {"float32": {"rtol": 1e-4, "atol": 1e-4}, "float16": {"rtol": 2e-2, "atol": 2e-2}}
 
 
@@ -141,6 +141,12 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def turn(work: Callable[[], object]) -> list[float]:
+    """The pause lets BLAS's threads stop spinning, which would take a core from the other contender."""
+    time.sleep(0.15)
+    return [seconds(work) for _ in range(RUNS)]
+
+
 def outputs(op: str, shape: str) -> Iterator[tuple[tuple[Array, ...], Any, str, bool]]:
     """The inputs, an output, its `math`, and whether it is sound."""
     single, half = (make_case(op, shape=shape, dtype=dtype).inputs()[0] for dtype in ("float32", "float16"))
@@ -163,8 +169,7 @@ def main(words: list[str], compiles: bool) -> None:
             judge = partial(wb.judge, wb.parse_operator(op), *inputs, output=output, math=math)
             assert (result := judge()).ok == sound, result
             check = partial(usual_check, reference, inputs, output, drops="dropout" in op)
-            rounds = [(seconds(judge), seconds(check)) for _ in range(ROUNDS)]
-            ours, usual = np.median(rounds, axis=0)
+            ours, usual = np.median([(turn(judge), turn(check)) for _ in range(TURNS)], axis=(0, 2))
             ratios.append(usual / ours)
             cells.append(f"{ratios[-1]:.1f} ({ours * 1e3:.0f} ms)")
         print(f"| `{op}` | {shape} | {' | '.join(cells)} |", flush=True)

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.core.blocks import Block, as_float64, cut, positions, take
 from workbench.core.bounds import Arithmetic, Range
 from workbench.core.spec import Array, Arrays, Shape
-from workbench.core.ulp import FORMATS, FixedPoint, Format, flush_subnormals, has_subnormals
+from workbench.core.ulp import F32, FORMATS, FixedPoint, Format, flush_subnormals, has_subnormals
 from workbench.judging.measurement import Measurement, Pair
 from workbench.ops.base import Operator
 from workbench.ops.errors import gathered_pointwise
@@ -98,7 +98,7 @@ class Claim:
     def pair(self, block: Block) -> Pair:
         storage, started = self.storage, time.perf_counter()
         operands = self.operands(block)
-        output = as_float64(self.output[block])
+        output = self.output[block] if storage is F32 else as_float64(self.output[block])
         reference = _broadcast(self.op.exact(*operands), output.shape)
         reference_s = time.perf_counter() - started
         carried = self.errors.carried

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from workbench.core.blocks import Block, positions, shape_of
+from workbench.core.blocks import Block, as_float64, positions, shape_of
 from workbench.core.spec import Array, Arrays, Shape
 from workbench.core.ulp import Format, distance, settle
 
@@ -34,12 +34,12 @@ class Element:
 
 @dataclass(frozen=True, kw_only=True)
 class Pair:
-    """A block of the output beside its reference. The arrays are float64, and all but the operands have one shape."""
+    """A block of the output beside its reference. All its arrays but the operands have one shape."""
 
     block: Block
     storage: Format
     operands: Arrays
-    output: Array
+    output: Array  # an F32 stays as it is until it is `measured`, and all else is float64
     reference: Array
     magnitude: Array | None  # of the terms, where the result is a sum that can cancel
     argument: Array | None  # the first input or an inner value, where one lines up with the output
@@ -81,7 +81,8 @@ class Pair:
 
     def measured(self, others: Callable[[], Iterable[Array]] = tuple) -> "Measurement":
         """Each element's error. Where the reference is not met, it is taken from the nearest of `others` too."""
-        storage, output, reference = self.storage, self.output, self.reference
+        storage, reference = self.storage, self.reference
+        output = self.output if self.output.dtype == np.float64 else as_float64(self.output)
         gap = output - reference
         max_gap = float(np.abs(gap, out=gap).max())
         finite = max_gap < inf
@@ -102,7 +103,9 @@ class Pair:
                 max_rel = float(np.fmax.reduce(ulps := gap / size, axis=None, initial=0))
                 np.divide(gap, storage.unit(size, self.magnitude, out=ulps), out=ulps)
             maxima: dict[str, Any] = {"max_gap": max_gap, "max_ulp": max_gap and float(ulps.max()), "max_rel": max_rel}
-            return Measurement(**vars(self), **maxima, size=size, gap=gap, ulps=ulps, finite=finite)
+            return Measurement(
+                **{**vars(self), "output": output}, **maxima, size=size, gap=gap, ulps=ulps, finite=finite
+            )
 
         found = with_gap(gap, max_gap)
         for other in others() if found.max_ulp > storage.accurate_ulps else ():

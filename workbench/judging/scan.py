@@ -73,7 +73,7 @@ class _Totals(NamedTuple):
 def _in_one_loop(pair: Pair, threshold: Threshold, far: float) -> Scan | None:
     """None if the block holds an infinity, a NaN or a flushed subnormal, which have rules of their own."""
     storage, output = pair.storage, pair.output
-    order = sorted(range(output.ndim), key=lambda axis: (output.shape[axis] > 1, -output.strides[axis]))
+    order = sorted(range(output.ndim), key=lambda axis: (output.shape[axis] > 1, -pair.reference.strides[axis]))
     shape, back = tuple(output.shape[axis] for axis in order), np.argsort(order)
 
     def lines(values: Array) -> Array:
