@@ -267,10 +267,22 @@ def test_a_row_is_never_opened_on_other_data():
     x = np.ones((2, 8), np.float32)
     rows = [wb.check("relu", x, input="logits"), wb.judge("relu", x, output=x)]
     explorer = explore(wb.table(rows))
-    for opener, message in zip(explorer.sweep_view.rows.openers, ["Load that array", "external"], strict=False):
+    for opener, message in zip(explorer.sweep_view.rows.openers, ["Load that array", "wb.judge"], strict=False):
         opener.click()
         assert message in explorer.sweep_view.message.widget.value
         assert explorer.tabs.selected_index == 1
+
+
+def test_a_stage_is_named_and_never_opened_as_the_whole_softmax():
+    x = np.ones((2, 8), np.float32)
+    explorer = explore(wb.check_stages("softmax", x), input={"x": x})
+    rows = explorer.sweep_view.rows
+    rows.text.value = "sum"
+    assert len(rows.visible) == 1
+    assert "stage sum" in rows.lines[0].value
+    rows.openers[0].click()
+    assert "Call wb.check_stages" in explorer.sweep_view.message.widget.value
+    assert explorer.tabs.selected_index == 1
 
 
 def test_a_loaded_table_sets_the_controls_to_its_sweep():

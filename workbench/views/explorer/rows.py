@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from html import escape
 from math import inf, isnan
@@ -19,6 +20,17 @@ from workbench.views.tables import SEVERITY, short_name
 from workbench.views.wording import counted, decibels, duration, explained, number
 
 PAGE_ROWS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageRecord(Record):
+    """A row of `wb.check_stages`."""
+
+    stage: str
+
+
+def _stage(record: Record) -> str:
+    return f"stage {record.stage}" if isinstance(record, StageRecord) else ""
 
 
 def _largest_first(value: float) -> float:
@@ -163,15 +175,16 @@ _cached_words = lru_cache(maxsize=4096)(words_of)
 def _labels(record: Record) -> set[str]:
     names = ("verdict", "dims", "dtype", "math", "input", "shader", "schedule", "device")
     cells = [variant_name(record.op, record.params), f"seed={record.seed}", *(getattr(record, name) for name in names)]
-    return {word for cell in cells for word in _cached_words(cell)}
+    return {word for cell in (*cells, _stage(record)) for word in _cached_words(cell)}
 
 
 def _describe(record: Record, name_device: bool) -> str:
     shader = "" if record.shader == BUILT_IN else record.shader
     device = short_name("device", record.device) if name_device else ""
+    note = ", ".join(filter(None, (_stage(record), shader, record.schedule, device)))
     cells = [
         verdict_badge(record.verdict),
-        _noted(variant_name(record.op, record.params), ", ".join(filter(None, (shader, record.schedule, device)))),
+        _noted(variant_name(record.op, record.params), note),
         *map(escape, (record.dims, short_name("dtype", record.dtype), record.math)),
         _noted(record.input, f"seed {record.seed}" if record.seed else ""),
         number(record.max_ulp),

@@ -23,6 +23,7 @@ from workbench.ops.base import Operator
 from workbench.ops.catalogue import operators, parse_operator
 from workbench.ops.kernels.options import Schedule
 from workbench.store.arrays import load_arrays
+from workbench.views.explorer.rows import StageRecord
 from workbench.views.tables import short_name
 
 UNNAMED = "..."  # in a call, for the user to fill in where no variable holds an array or a shader
@@ -182,6 +183,16 @@ class Shelf:
 
     def case_of(self, row: Record) -> Case:
         """The case behind a row of a results table."""
+        if isinstance(row, StageRecord):
+            raise ArgumentError(
+                f"This row is the stage {row.stage!r} of a staged softmax, which the explorer cannot run. "
+                "Call wb.check_stages to run it again."
+            )
+        if row.shader == "external":
+            raise ArgumentError(
+                "This row judged an external output, which a table does not hold. "
+                "Pass the result itself, as in wb.explore(wb.judge(...))."
+            )
         op = parse_operator(row.params)
         if row.shader not in self.shaders and not (op.shader and op.shader.name == row.shader):
             raise ArgumentError(

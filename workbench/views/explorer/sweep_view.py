@@ -24,7 +24,7 @@ from workbench.views.explorer.axes import Axes
 from workbench.views.explorer.exports import Exports
 from workbench.views.explorer.parts import Message, button, code_block, column, row, show, styled, watched
 from workbench.views.explorer.pictures import Picture
-from workbench.views.explorer.rows import RowBrowser
+from workbench.views.explorer.rows import RowBrowser, StageRecord
 from workbench.views.explorer.shelf import Shelf
 from workbench.views.explorer.starting import axes_behind
 from workbench.views.explorer.sweep_form import SweepForm
@@ -104,7 +104,10 @@ class SweepView:
     def browse(self, measured: pd.DataFrame, devices: list[str] | None) -> None:
         """Show a table that was made elsewhere, and set the controls to its sweep, on `devices` or else its own."""
         table = tidy(measured)
-        rows = [Record(**row) for row in rows_of(table[list(COLUMNS)])]
+        rows = [
+            StageRecord(**row, stage=stage) if stage else Record(**row)
+            for row, stage in zip(rows_of(table[list(COLUMNS)]), table["stage"], strict=True)
+        ]
         self._begin(SweepRun(len(rows), rows=rows, browsed=measured))
         self._conclude()
         if rows:
