@@ -10,6 +10,10 @@ from workbench.core.errors import ArgumentError
 Switch = Annotated[bool, Parameter(negative=())]
 Repeated = Annotated[list[str] | None, Parameter(json_list=False, negative=())]
 Several = Annotated[list[str] | None, Parameter(consume_multiple=True, json_list=False, negative=())]
+DeviceFlag = Annotated[
+    str | None,
+    Parameter(help="A number from `workbench devices`, part of a name, adb, adb:SERIAL or ssh://user@board."),
+]
 
 
 def split_commas(words: list[str] | None) -> list[str] | None:

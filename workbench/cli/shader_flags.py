@@ -32,6 +32,7 @@ class ShaderFlags:
         Your own shader's file. Or file.py:name, which runs that file and takes the wb.Shader of that name.
     groups
         Its work groups, as arithmetic on shape, rows, cols, size, padded and extent: 'rows' or 'ceil(size / 64), 1, 1'.
+        For the output, use out_shape, out_padded and out_extent.
     uniform
         name=value, where the value is such arithmetic too: cols=cols, beta=op.beta. Repeat it for each.
     define

@@ -3,7 +3,7 @@
 from math import isnan
 from typing import Any
 
-from workbench.cli.flags import Several, Switch, split_commas
+from workbench.cli.flags import DeviceFlag, Several, Switch, split_commas
 from workbench.cli.outcome import exit_code
 from workbench.core.record import strict_json
 from workbench.drivers import discovery
@@ -30,7 +30,7 @@ def bench(
     dtypes: Several = None,
     math: Several = None,
     peers: Several = None,
-    device: str | None = None,
+    device: DeviceFlag = None,
     json: Switch = False,
 ) -> int:
     """Time the kernels beside the copy limit and the installed peers, interleaved, and check each output.
@@ -47,8 +47,6 @@ def bench(
         Math modes of our kernel; careful by default.
     peers
         Any of numpy, eager and compiled, or none. By default PyTorch's two if it runs on this GPU, or else numpy.
-    device
-        A number or part of a name from `workbench devices`.
     json
         Print one JSON object for each case.
     """

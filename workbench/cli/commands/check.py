@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from workbench.cli.answering import answer
-from workbench.cli.flags import Switch
+from workbench.cli.flags import DeviceFlag, Switch
 from workbench.cli.shader_flags import ShaderFlags
 from workbench.cli.tensors import read_tensors
 from workbench.core.errors import ArgumentError
@@ -20,7 +20,7 @@ def check(
     seed: int = 0,
     dtype: str | None = None,
     math: str | None = None,
-    device: str | None = None,
+    device: DeviceFlag = None,
     own: ShaderFlags | None = None,
     timeout: float | None = None,
     shrink: Switch = False,
@@ -48,8 +48,6 @@ def check(
         f16 or f32. Arrays from files are cast to it.
     math
         careful, highp, mediump, mixed or half. For your shader: what it claims to compute in, by default highp.
-    device
-        A number from `workbench devices`, or part of a name.
     timeout
         Seconds for one run of your shader.
     shrink

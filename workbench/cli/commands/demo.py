@@ -1,5 +1,6 @@
 """`workbench demo`."""
 
+from workbench.cli.flags import DeviceFlag
 from workbench.cli.outcome import exit_code
 from workbench.core.progress import progress_bar
 from workbench.drivers import discovery
@@ -35,15 +36,10 @@ def _grids() -> list[Grid]:
     ]
 
 
-def demo(*, device: str | None = None) -> int:
+def demo(*, device: DeviceFlag = None) -> int:
     """Sweep softmax, GELU, L2 normalize and dropout over real tensors and a range of shapes, and write a report.
 
     The `half` cases are there to show where plain F16 arithmetic breaks, so their verdicts leave the exit code at 0.
-
-    Parameters
-    ----------
-    device
-        A number from `workbench devices`, or part of a name.
     """
     opened, grids = discovery.device(device), _grids()
     store = new_run_folder("demo")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from workbench.cli.flags import Repeated, pairs
+from workbench.cli.flags import DeviceFlag, Repeated, pairs
 from workbench.cli.outcome import exit_code
 from workbench.cli.shader_settings import shader_from
 from workbench.studies import exhaustive as exhaustion
@@ -18,7 +18,7 @@ def exhaustive(
     *,
     math: str | None = None,
     between: Annotated[tuple[float, float] | None, Parameter(negative=())] = None,
-    device: str | None = None,
+    device: DeviceFlag = None,
     shader: Path | None = None,
     groups: str | None = None,
     uniform: Repeated = None,
@@ -37,8 +37,6 @@ def exhaustive(
         careful (the default), highp, mediump, mixed or half.
     between
         The least and the greatest input to check, as in --between -8 8.
-    device
-        A number or part of a name from `workbench devices`.
     shader
         Your own shader's file, or file.py:name for a wb.Shader. It gets the inputs as a flat array.
     groups

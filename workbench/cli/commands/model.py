@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import pandas as pd
 from cyclopts import Parameter
 
-from workbench.cli.flags import Repeated, Several, Switch, split_commas
+from workbench.cli.flags import DeviceFlag, Repeated, Several, Switch, split_commas
 from workbench.cli.outcome import exit_code
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Array
@@ -26,7 +26,7 @@ from workbench.studies import loading
 from workbench.studies.sweeps.unfinished import interrupted_sweep
 from workbench.views.export import write_csv
 from workbench.views.summary import summarize
-from workbench.views.wording import counted, device_label, number, percent, printable
+from workbench.views.wording import counted, decibels, device_label, number, percent, printable
 
 _MOST_LAYERS = 10
 
@@ -57,7 +57,7 @@ def _run_lines(run: ModelRun) -> list[str]:
     lines.append(f"  {'SNR':>9}  {'cosine':>9}  {'max error':>9}  {'top class':>9}  output")
     row: Any
     for row in run.output_table.itertuples():
-        figures = number(row.snr_db) + " dB", number(row.cosine, 7), number(row.max_abs), percent(row.top_agreement)
+        figures = decibels(row.snr_db), number(row.cosine, 7), number(row.max_abs), percent(row.top_agreement)
         lines.append(f"  {'  '.join(f'{figure:>9}' for figure in figures)}  {printable(row.output)}")
     return lines
 
@@ -76,7 +76,7 @@ def _ranking(table: pd.DataFrame, kept: list[str]) -> list[str]:
     ]
     row: Any
     for row in ranked.head(_MOST_LAYERS).itertuples():
-        errors = f"{number(row.snr_db):>6} dB  {percent(row.error_vs_f32):>12}"
+        errors = f"{decibels(row.snr_db):>9}  {percent(row.error_vs_f32):>12}"
         counts = f"{row.overflowed:10,}  {row.vanished:10,}"
         lines.append(f"{errors}  {counts}  {row.dtype:7}  {row.math:7}  {printable(row.node)} ({row.op})")
     return lines
@@ -116,7 +116,7 @@ def model(
     save: Path | None = None,
     layers: bool = True,
     store: Path | None = None,
-    device: str | None = None,
+    device: DeviceFlag = None,
     report: Path | None = None,
     csv: Path | None = None,
 ) -> int:
@@ -149,8 +149,6 @@ def model(
         Check each layer in isolation too.
     store
         The folder for the layers' results; by default a new one under results/.
-    device
-        A number from `workbench devices`, or part of a name.
     report
         Write the HTML report here.
     csv
@@ -177,7 +175,7 @@ def model(
     if choice is not None:
         print(*_choice_lines(choice), "", sep="\n")
         if save and choice.ok:
-            print(f"Mixed model: {choice.save(save)}")
+            print(f"Mixed model: {choice.save(save)}", end="\n\n")
     elif whole_dtype == "float16" and any(run.verdict == "wrong" for run in runs):
         print("--choose finds the nodes to keep in F32.", end="\n\n")
     sys.stdout.flush()  # the answer should not wait for the checks

@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
+from workbench.cli.flags import DeviceFlag
 from workbench.studies import probe as probing
 from workbench.views.export import write_csv
 
 
-def probe(*, device: str | None = None, csv: Path | None = None) -> None:
+def probe(*, device: DeviceFlag = None, csv: Path | None = None) -> None:
     """Measure what the driver really does, beside what GLES 3.1 promises.
 
     Parameters
     ----------
-    device
-        A number or part of a name from `workbench devices`.
     csv
         Also write the table to this file.
     """

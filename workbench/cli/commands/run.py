@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from cyclopts import Parameter
 
+from workbench.cli.flags import DeviceFlag
 from workbench.cli.tensors import output_names, read_tensors
 from workbench.core.errors import ArgumentError
 from workbench.core.spec import Arrays, TensorSpec, as_numbers, cast, parse_dtype
@@ -45,7 +46,7 @@ def run(
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     dtype: str | None = None,
     math: str = "careful",
-    device: str | None = None,
+    device: DeviceFlag = None,
 ) -> None:
     """Run an operator on arrays and save its output.
 
@@ -61,8 +62,6 @@ def run(
         Cast the inputs to f16 or f32 first.
     math
         careful, highp, mediump, mixed or half.
-    device
-        A number from `workbench devices`, or part of a name.
     """
     operator = parse_operator(op)
     names, arrays = zip(*read_tensors(files, operator.input_names), strict=True)
