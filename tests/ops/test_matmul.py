@@ -137,6 +137,12 @@ def test_one_large_term_in_a_scaled_sum():
     assert_configured_accurate(wb.Gemm(alpha=0.97, bias=False), a, b, target="desktop")
 
 
+def test_a_large_scaled_product_whose_sums_are_shorter_than_a_run():
+    op, a, b = wb.Gemm(alpha=0.97, bias=False), normal((4096, 4)), normal((4, 4096), seed=1)
+    kernel = wb.configure(op, wb.Tensor(a), wb.Tensor(b), target="desktop", schedule=wb.Schedule(via_shared=True))
+    assert_accurate(wb.judge(op, a[:4], b, output=kernel.run(np.s_[:4]).numpy()[:4], math="careful"))
+
+
 @pytest.mark.parametrize(
     "shapes", [[(3, 70), (70, 61)], [(61, 70), (70, 3)], [(60, 2), (2, 61)], [(2, 1, 9, 70), (3, 70, 9)]]
 )

@@ -73,7 +73,8 @@ class Summation:
         """
         if not longest_run or (longest_run == LONGEST_RUN and terms <= LONGEST_RUN):
             return cls()
-        steps = max(1, longest_run // depth)
+        # A sum of one step has no loop over steps, so its run must end within that step.
+        steps = max(1, longest_run // depth) if terms > depth else 1
         run = min(longest_run, steps * depth)
         if longest_run != LONGEST_RUN:
             return cls(run, steps, 1)
