@@ -1,5 +1,6 @@
 """What the explorer shows is so: pinned cases, loaded arrays, stopped work and running sweeps."""
 
+import dataclasses
 import re
 import threading
 from pathlib import Path
@@ -13,6 +14,7 @@ from workbench.core.blocks import in_parallel
 from workbench.drivers.commands import Stopped
 from workbench.views.explorer import case_view, details, sweep_view
 from workbench.views.explorer.pictures import Picture
+from workbench.views.explorer.shelf import Shelf
 from workbench.views.explorer.worker import WORKER, StoppableDevices, Worker
 
 # ruff: noqa: F811
@@ -236,3 +238,10 @@ def test_a_judged_output_is_pinned_and_not_replaced_by_our_own():
 def test_an_empty_table_says_so():
     view = explore(wb.table([])).sweep_view
     assert (view.outcome.layout.display, text_of(view.headline).strip()) == (None, "There are no results.")
+
+
+@pytest.mark.parametrize("schedule", ["lanes=4", '{"threads": 4}', "[4]"])
+def test_a_row_with_an_edited_schedule_is_refused_by_name(schedule):
+    row = dataclasses.replace(wb.check("relu", shape=(2, 3)).record, schedule=schedule)
+    with pytest.raises(wb.ArgumentError, match="This row's schedule"):
+        Shelf().case_of(row)

@@ -205,10 +205,13 @@ class Shelf:
             if given is None:
                 raise ArgumentError(f"This row ran on the array {row.input!r}. Load that array, then open it again.")
         shader, schedule = self.shaders.get(row.shader), Schedule()
-        if row.schedule and (tuned := shader or op.shader):  # a tuner's row: its defines, or else its schedule
-            shader = tuned.with_defines(json.loads(row.schedule)).renamed(f"{tuned.name} {row.schedule}")
-        elif row.schedule:
-            schedule = Schedule(**json.loads(row.schedule))
+        try:
+            if row.schedule and (tuned := shader or op.shader):  # a tuner's row: its defines, or else its schedule
+                shader = tuned.with_defines(json.loads(row.schedule)).renamed(f"{tuned.name} {row.schedule}")
+            elif row.schedule:
+                schedule = Schedule(**json.loads(row.schedule))
+        except (json.JSONDecodeError, TypeError) as error:
+            raise ArgumentError(f"This row's schedule, {row.schedule!r}, is not one that wb.tune writes.") from error
         return Case(
             op=op,
             shapes=parse_shapes(row.dims),
