@@ -29,7 +29,8 @@ vec4 times_exp(vec4 factor, vec4 high, vec4 low) {
     ivec4 k;
     vec4 mantissa = 1.0 + exp_parts(high, low, k);
     precise vec4 product = fence(fence(factor * power_of_two(k >> 1)) * mantissa) * power_of_two(k - (k >> 1));
-    return mix(product, factor * 0.0, lessThan(high, vec4(-174.0)));
+    // Not factor * 0.0, which compilers fold to 0 even where the factor is NaN.
+    return mix(product, keep_nan(factor, vec4(0.0)), lessThan(high, vec4(-174.0)));
 {% else %}
     return factor * from_built_in(high, exp(high + low));  // the built-in's error is far below an F16 ULP
 {% endif %}

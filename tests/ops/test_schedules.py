@@ -81,6 +81,12 @@ def test_in_place_no_group_uses_columns_that_another_has_overwritten(shape):
     np.testing.assert_allclose(tensor.numpy(), op.reference(x), rtol=1e-5)
 
 
+def test_a_nan_in_a_tile_far_below_the_rows_peak_spoils_the_whole_row():
+    x = np.zeros((1, 20001), "f4")
+    x[0, 7], x[0, -9] = np.nan, 500
+    assert np.isnan(wb.run(wb.Softmax(), x)).all()
+
+
 @st.composite
 def cases(draw):
     shape = tuple(draw(st.lists(st.integers(0, 9) | st.sampled_from([31, 32, 33]), min_size=1, max_size=4)))
