@@ -85,9 +85,8 @@ class Claim:
         return any(has_subnormals(array[block]) for array in floats for block in cut(array.shape))
 
     def _other_references(self, operands: Arrays) -> Iterator[Array]:
-        if (
-            self.storage.may_flush and self._has_subnormal_inputs and any(map(has_subnormals, operands))
-        ):  # GPUs flush them
+        # GPUs flush subnormal inputs.
+        if self.storage.may_flush and self._has_subnormal_inputs and any(map(has_subnormals, operands)):
             yield self.op.exact(*map(flush_subnormals, operands))
         if self.errors.other_references:
             yield from self.errors.other_references(self.storage, *operands)

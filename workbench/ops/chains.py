@@ -43,9 +43,9 @@ def _rectifies(stage: Operator) -> bool:
 
 def has_magnitude(stage: Operator) -> bool:
     """Whether it may have, without the cost of its operands."""
-    return type(stage).magnitude is not Operator.magnitude and not (
-        isinstance(stage, Activation) and stage.name != "linear"
-    )
+    if isinstance(stage, Activation):
+        return stage.name == "linear"
+    return type(stage).magnitude is not Operator.magnitude
 
 
 def with_inputs(stages: Sequence[Operator], further: Sequence[T]) -> Iterator[tuple[Operator, tuple[T, ...]]]:
