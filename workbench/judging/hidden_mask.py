@@ -72,10 +72,8 @@ def _plain_reading(if_kept: Claim, if_dropped: Claim) -> Array | None:
     if len(blocks := if_kept.blocks()) < 2:
         return None
     sample = spread_sample(if_kept)
-    known, apart = (
-        _reading(if_kept, if_dropped, sample).known,
-        np.abs(np.subtract(*_references(if_kept, if_dropped, sample))),
-    )
+    known = _reading(if_kept, if_dropped, sample).known
+    apart = np.abs(np.subtract(*_references(if_kept, if_dropped, sample)))
     least_apart = np.fmax.reduce(apart, None, where=~known & (apart < np.inf), initial=0)
     if np.count_nonzero(apart > least_apart) < (1 - _MOST_LEFT_OUT) * np.count_nonzero(known):
         return None

@@ -138,6 +138,10 @@ class Measurement(Pair):
         place = np.unravel_index(worst, self.ulps.shape)
         return self.element_of(place, self.ulps[place], why)
 
+    def worst_over(self, limit: Array) -> Element | None:
+        """Of the elements whose gap is over `limit`, if there is any."""
+        return self.element(over) if (over := self.gap > limit).any() else None
+
     @property
     def terms(self) -> Array:
         """The size that each element's arithmetic errs at."""

@@ -39,6 +39,10 @@ class Ruling:
     def wrong(self) -> Array:
         return np.asarray(self.found.gap > self.allowed)
 
+    @property
+    def worst_fault(self) -> Element | None:
+        return self.worst_wrong or self.too_noisy
+
     def tighten(self, allowed: Array, why: str) -> None:
         """The first rule that an element breaks gives the reason."""
         self.allowed = np.fmin(self.allowed, allowed)

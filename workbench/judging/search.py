@@ -68,9 +68,8 @@ class _Search:
     def _note(self, ruling: Ruling, summary: ErrorSummary) -> None:
         found = ruling.found
         findings = ErrorSummary(worst_wrong=ruling.worst_wrong, too_noisy=ruling.too_noisy, liberties=ruling.liberties)
-        if (inaccurate := found.gap > ruling.accurate).any():
-            findings.worst_inaccurate = found.element(inaccurate)
-        if ruling.worst_wrong or ruling.too_noisy:
+        findings.worst_inaccurate = found.worst_over(ruling.accurate)
+        if ruling.worst_fault:
             self.marked[found.block] |= found.in_block(ruling.wrong)
         summary.absorb(findings)
 
@@ -156,7 +155,7 @@ class _Search:
 
         def faulty(number: int) -> Ruling | None:
             ruling = rule(claim, claim.measure(self._blocks[number]), together=True)
-            return ruling if ruling.worst_wrong or ruling.too_noisy else None
+            return ruling if ruling.worst_fault else None
 
         noisiest_first = sorted(self._noisy, key=lambda number: (-self._noisy[number], number))
         if not self.summary.worst_fault and (ruling := first_in_parallel(faulty, noisiest_first)):
@@ -195,7 +194,7 @@ class _Search:
 
 
 def _inaccurate(claim: Claim, found: Measurement) -> Element | None:
-    return found.element(among) if (among := found.gap > accurate_limit(claim, found)).any() else None
+    return found.worst_over(accurate_limit(claim, found))
 
 
 def _may_break_rows(claim: Claim, summary: ErrorSummary) -> bool:

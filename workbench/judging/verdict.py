@@ -70,7 +70,7 @@ def _sound_with_flushed_inputs(claim: Claim, worst: Element) -> bool:
     if after[at] >= 0.99 * before[at] and after.sum() >= 0.99 * before.sum():
         return False
     ruling = rule(flushed, flushed.measure(block), together=True)
-    return not (ruling.worst_wrong or ruling.too_noisy or assess(flushed).summary.worst_fault)
+    return not (ruling.worst_fault or assess(flushed).summary.worst_fault)
 
 
 def _flushed(array: Array) -> Array:
